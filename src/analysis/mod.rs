@@ -1,0 +1,4 @@
+//! Pure functions from the model to reports.
+
+pub mod fabric;
+pub mod flow;

@@ -1,0 +1,242 @@
+//! What the driver, or a file that quotes it, said of the GPUs.
+
+use super::is_default;
+use crate::units::{CpuSet, Generation, LinkMode, NumaId, P2pStatus, PciAddress, PciId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Driver {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cuda_version: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub open_kernel_module: Option<bool>,
+    /// How many GPUs NVML listed. Left out if it never answered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gpu_count: Option<u32>,
+}
+
+/// An NVML return code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct DriverError(pub u32);
+
+impl DriverError {
+    pub const INVALID_ARGUMENT: Self = Self(2);
+    pub const NOT_SUPPORTED: Self = Self(3);
+    pub const NO_PERMISSION: Self = Self(4);
+    pub const NO_SUCH_FUNCTION: Self = Self(13);
+    pub const GPU_LOST: Self = Self(15);
+    /// Control groups keep the caller from the GPU.
+    pub const BLOCKED: Self = Self(17);
+    pub const UNKNOWN: Self = Self(999);
+
+    pub fn describe(self) -> String {
+        let text = match self.0 {
+            2 => "invalid argument",
+            3 => "not supported",
+            4 => "no permission to open /dev/nvidia*",
+            8 => "the GPU's power cables are not connected",
+            9 => "the kernel module is not loaded",
+            10 => "the driver timed out",
+            13 => "this driver is too old to have the call",
+            15 => "the GPU has fallen off the bus",
+            16 => "the GPU needs a reset",
+            17 => "the operating system blocks access to the GPU",
+            18 => "the library and the kernel module have different versions",
+            25 => "the driver expects another version of the request",
+            26 => "the driver has retired the call",
+            27 => "the system is not ready",
+            28 => "no GPU was found",
+            29 => "the GPU is in an invalid state",
+            999 => "the driver gave an unknown error",
+            code => return format!("NVML error {code}"),
+        };
+        text.to_owned()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Gpu {
+    /// NVML's number.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub index: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub address: Option<PciAddress>,
+    /// Why the GPU as a whole could not be read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<DriverError>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub device: Option<PciId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uuid: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub serial: Option<String>,
+    /// The N of /dev/nvidiaN, which is not the index.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub minor: Option<u32>,
+    /// Major and minor.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compute_capability: Option<(u32, u32)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bar1_bytes: Option<u64>,
+    /// 0 is fastest; 8 is typical when idle.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub performance_state: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub utilization_percent: Option<u32>,
+    /// The fastest of the samples taken, since an idle link keeps retraining.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link: LinkMode,
+    /// What the GPU and its slot can do together.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link_max: LinkMode,
+    /// What the GPU alone can do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own_max_generation: Option<Generation>,
+    /// As the driver reports it, which inside a job is only the job's CPUs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cpu_affinity: Option<CpuSet>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub numa_affinity: Option<Vec<NumaId>>,
+    /// The node that is the GPU's own memory. It has no CPUs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory_node: Option<NumaId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mig: Option<bool>,
+    /// NVML's code: 0 none, 1 passthrough, 2 vGPU guest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub virtualization: Option<u32>,
+    /// Left out when the source says nothing of NVLink; empty when the GPU has none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nvlinks: Option<Vec<NvLink>>,
+    /// The driver's count of links that go to an NVSwitch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nvswitch_links: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub c2c: Option<C2c>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fabric: Option<Fabric>,
+    /// The compute processes that use it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pids: Option<Vec<u32>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NvLink {
+    /// Left out where the source lists only active links, unnumbered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub index: Option<u32>,
+    pub state: NvLinkState,
+    /// NVML's enum, which is not the generation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<u32>,
+    /// As the driver prints it, which can be the signalling rate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mbytes_per_s: Option<u32>,
+    /// hwloc's sum over all the links to this peer. The entry then stands for them all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bundle_mbytes_per_s: Option<u32>,
+    /// Left out when the peer is hidden.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub peer: Option<PciAddress>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub peer_type: Option<PeerType>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub errors: Option<NvLinkErrors>,
+}
+
+/// NVML's code for the state of a link.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NvLinkState(pub u32);
+
+impl NvLinkState {
+    pub const INACTIVE: Self = Self(0);
+    pub const ACTIVE: Self = Self(1);
+    pub const ASLEEP: Self = Self(2);
+
+    /// A sleeping link wakes for traffic.
+    pub fn is_up(self) -> bool {
+        self == Self::ACTIVE || self == Self::ASLEEP
+    }
+}
+
+/// NVML's code for what is at the far end of a link.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PeerType(pub u32);
+
+impl PeerType {
+    pub const GPU: Self = Self(0);
+    pub const CPU: Self = Self(1);
+    pub const SWITCH: Self = Self(2);
+}
+
+/// Counts since the driver was loaded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NvLinkErrors {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replay: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crc: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recovery: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_recovery: Option<u64>,
+}
+
+/// The chip-to-chip link to a Grace CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct C2c {
+    pub active_links: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link_mbytes_per_s: Option<u32>,
+}
+
+/// The GPU's registration with the NVSwitch fabric.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fabric {
+    /// 0 not supported, 1 not started, 2 in progress, 3 completed.
+    pub state: u32,
+    /// An NVML return code, which means something only once completed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster_uuid: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clique: Option<u32>,
+}
+
+impl Fabric {
+    pub const COMPLETED: u32 = 3;
+
+    /// `ClusterUUID.CliqueId`: GPUs that share it reach each other over NVLink, across hosts too.
+    pub fn domain(&self) -> Option<String> {
+        let joined = self.state == Self::COMPLETED && self.status == 0;
+        joined.then(|| Some(format!("{}.{}", self.cluster_uuid.as_ref()?, self.clique?)))?
+    }
+}
+
+/// The driver's answers about GPU `from` reaching GPU `to`, by NVML index. Where the
+/// reverse pair is not listed, they hold for both directions.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GpuPair {
+    pub from: u32,
+    pub to: u32,
+    /// NVML's common ancestor: 0 one board, 10 PIX, 20 PXB, 30 PHB, 40 NODE, 50 SYS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub level: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub p2p_read: Option<P2pStatus>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub p2p_write: Option<P2pStatus>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub p2p_nvlink: Option<P2pStatus>,
+    /// From a pasted `topo -p2p` matrix that does not say which capability it shows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub p2p_unspecified: Option<P2pStatus>,
+}

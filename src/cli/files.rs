@@ -1,0 +1,75 @@
+//! Reading files, within limits.
+
+use crate::import;
+use crate::units::names;
+use anyhow::{Context, Result, bail};
+use std::io::{self, Read};
+use std::{fs, path::Path, path::PathBuf};
+
+/// The largest real description of one host is under 1 MiB.
+pub const HOST_LIMIT_MIB: u64 = 32;
+
+/// How messages name a source.
+pub fn name(path: &Path) -> String {
+    if path == Path::new("-") {
+        "standard input".to_owned()
+    } else {
+        path.display().to_string()
+    }
+}
+
+/// The NAME of `example:NAME`.
+pub fn example(path: &Path) -> Option<&str> {
+    path.to_str()?.strip_prefix("example:")
+}
+
+/// The decoded text of a file, or of standard input for `-`. Errors name it.
+pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
+    read(path, limit_mib).with_context(|| name(path))
+}
+
+fn read(path: &Path, limit_mib: u64) -> Result<String> {
+    let limit = limit_mib << 20;
+    let mut bytes = Vec::new();
+    if path == Path::new("-") {
+        io::stdin().lock().take(limit + 1).read_to_end(&mut bytes)?;
+    } else {
+        let file = fs::File::open(path)?;
+        bytes.reserve(file.metadata()?.len().min(limit) as usize + 1);
+        file.take(limit + 1).read_to_end(&mut bytes)?;
+    }
+    if bytes.len() as u64 > limit {
+        bail!("larger than the limit of {limit_mib} MiB");
+    }
+    if let [0x1f, 0x8b, ..]
+    | [b'B', b'Z', b'h', ..]
+    | [0xfd, b'7', b'z', ..]
+    | [0x28, 0xb5, 0x2f, 0xfd, ..] = bytes[..]
+    {
+        bail!("the file is compressed; unpack it first");
+    }
+    let text = import::text::decode(bytes);
+    if text.trim().is_empty() {
+        bail!("the input is empty");
+    }
+    Ok(text)
+}
+
+/// A folder's files in natural order, without hidden ones (an unfinished write is one).
+pub fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| name(folder))? {
+        let entry = entry.with_context(|| name(folder))?;
+        // A broken link is kept, so that it is reported; a pipe would block.
+        let is_file = || fs::metadata(entry.path()).map_or(true, |target| target.is_file());
+        let wanted = entry.file_type().is_ok_and(|kind| kind.is_file()) || is_file();
+        if wanted && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            paths.push(entry.path());
+        }
+    }
+    if paths.is_empty() {
+        bail!("{}: the folder has no files", name(folder));
+    }
+    paths.sort_by(|a, b| names::natural(&a.to_string_lossy(), &b.to_string_lossy()));
+    Ok(paths)
+}

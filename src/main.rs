@@ -1,0 +1,14 @@
+//! topo inspects GPU interconnects. docs/architecture.md describes the layers.
+
+mod analysis;
+mod capture;
+mod cli;
+mod import;
+mod model;
+mod render;
+mod report;
+mod units;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
+}

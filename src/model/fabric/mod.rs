@@ -1,0 +1,1 @@
+//! The switch fabric between hosts.

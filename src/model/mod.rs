@@ -1,0 +1,3 @@
+//! The typed graphs, and the table of hardware figures.
+
+pub mod fabric;

@@ -1,0 +1,72 @@
+//! Keeps text from a file as text in each kind of output.
+
+use std::{borrow::Cow, fmt::Write};
+
+/// Control characters, and those that reorder or break lines on a terminal.
+fn is_hostile(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// One line for a terminal, with what could drive it spelled out.
+pub fn terminal(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_hostile) {
+        return text.into();
+    }
+    let spelled = |c: char| {
+        if is_hostile(c) {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
+    text.chars().map(spelled).collect::<String>().into()
+}
+
+/// Text or an attribute value in XML, SVG or HTML.
+pub fn xml(text: &str) -> String {
+    let text = terminal(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
+    text.replace('"', "&quot;").replace('\'', "&#39;")
+}
+
+/// A double-quoted string, as a Prometheus label value is written.
+pub fn quoted(text: &str) -> String {
+    format!(
+        "\"{}\"",
+        terminal(text).replace('\\', "\\\\").replace('"', "\\\"")
+    )
+}
+
+/// A quoted DOT string of one or more lines. Graphviz expands entities even there.
+pub fn dot<S: AsRef<str>>(lines: &[S]) -> String {
+    let lines: Vec<_> = (lines
+        .iter()
+        .map(|line| quoted(&line.as_ref().replace('&', "&amp;"))))
+    .map(|line| line[1..line.len() - 1].to_owned())
+    .collect();
+    format!("\"{}\"", lines.join("\\n"))
+}
+
+/// One word for a POSIX shell.
+pub fn shell(text: &str) -> String {
+    format!("'{}'", terminal(text).replace('\'', r"'\''"))
+}
+
+/// Serialized JSON, with the characters escaped that JSON allows raw but a terminal acts on.
+pub fn json(document: String) -> String {
+    let raw = |c: char| c > '~' && is_hostile(c);
+    if !document.contains(raw) {
+        return document;
+    }
+    document.chars().fold(String::new(), |mut safe, c| {
+        if raw(c) {
+            let _ = write!(safe, "\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+        safe
+    })
+}

@@ -1,0 +1,121 @@
+//! What nvidia-smi says of a pair of devices.
+
+use super::BadValue;
+use std::{fmt, str::FromStr};
+
+/// How two devices are connected. The PCIe labels are ordered nearest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Label {
+    Nv(u8),
+    Pix,
+    Pxb,
+    Phb,
+    Node,
+    Sys,
+}
+
+impl Label {
+    pub fn nvlinks(self) -> Option<u8> {
+        match self {
+            Self::Nv(count) => Some(count),
+            _ => None,
+        }
+    }
+
+    /// Whether the pair meets in a PCIe switch, below the CPU.
+    pub fn is_switched(self) -> bool {
+        matches!(self, Self::Pix | Self::Pxb)
+    }
+}
+
+impl FromStr for Label {
+    type Err = BadValue;
+
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        Ok(match text {
+            "PIX" => Self::Pix,
+            "PXB" => Self::Pxb,
+            "PHB" => Self::Phb,
+            "NODE" => Self::Node,
+            // Drivers before 2018 wrote SOC.
+            "SYS" | "SOC" => Self::Sys,
+            _ => text
+                .strip_prefix("NV")
+                .and_then(|count| count.parse().ok())
+                .filter(|count| *count > 0)
+                .map(Self::Nv)
+                .ok_or_else(|| BadValue::new(text, "a label such as NV12, PIX or SYS"))?,
+        })
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Nv(count) => write!(f, "NV{count}"),
+            Self::Pix => f.write_str("PIX"),
+            Self::Pxb => f.write_str("PXB"),
+            Self::Phb => f.write_str("PHB"),
+            Self::Node => f.write_str("NODE"),
+            Self::Sys => f.write_str("SYS"),
+        }
+    }
+}
+stored_as_text!(Label, "a label: NV#, PIX, PXB, PHB, NODE or SYS");
+
+/// The driver's answer on peer-to-peer access, as its raw code, so that a newer code survives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct P2pStatus(pub u32);
+
+const P2P_CODES: [(&str, &str); 7] = [
+    ("OK", "allowed"),
+    ("CNS", "refused for this chipset"),
+    ("GNS", "refused for this GPU model"),
+    ("TNS", "refused for this PCIe layout"),
+    ("DR", "turned off by a driver setting"),
+    ("NS", "not supported"),
+    ("U", "the driver does not know"),
+];
+
+impl P2pStatus {
+    pub const OK: Self = Self(0);
+
+    /// "Unknown" and codes newer than this build are neither allowed nor refused.
+    pub fn is_refused(self) -> bool {
+        (1..=5).contains(&self.0)
+    }
+
+    pub fn meaning(self) -> &'static str {
+        P2P_CODES
+            .get(self.0 as usize)
+            .map_or("a code newer than this topo", |code| code.1)
+    }
+}
+
+impl FromStr for P2pStatus {
+    type Err = BadValue;
+
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        let named = P2P_CODES
+            .iter()
+            .position(|code| code.0 == text)
+            .map(|code| code as u32);
+        named
+            .or_else(|| text.strip_prefix('#')?.parse().ok())
+            .map(Self)
+            .ok_or_else(|| BadValue::new(text, "a P2P status such as OK or CNS"))
+    }
+}
+
+impl fmt::Display for P2pStatus {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match P2P_CODES.get(self.0 as usize) {
+            Some(code) => f.write_str(code.0),
+            None => write!(f, "#{}", self.0),
+        }
+    }
+}
+stored_as_text!(
+    P2pStatus,
+    "a P2P status: OK, CNS, GNS, TNS, DR, NS, U, or # and a newer code"
+);

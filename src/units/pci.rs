@@ -1,0 +1,223 @@
+//! PCI addresses and identifiers.
+
+use super::BadValue;
+use std::{fmt, str::FromStr};
+
+/// The address of one PCI function. Intel VMD numbers its domains from 0x10000.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PciAddress {
+    pub domain: u32,
+    pub bus: u8,
+    pub device: u8,
+    pub function: u8,
+}
+
+impl PciAddress {
+    /// Function 0 of the same card.
+    pub fn card(self) -> Self {
+        Self {
+            function: 0,
+            ..self
+        }
+    }
+
+    pub fn on_bus(self) -> RootBus {
+        RootBus {
+            domain: self.domain,
+            bus: self.bus,
+        }
+    }
+
+    /// Topology files give made-up switches addresses in domain `ffff`.
+    pub fn is_invented(self) -> bool {
+        self.domain == 0xffff
+    }
+}
+
+fn hex(text: &str) -> Option<u32> {
+    let digits = text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    digits.then(|| u32::from_str_radix(text, 16).ok())?
+}
+
+fn byte(text: &str) -> Option<u8> {
+    hex(text)?.try_into().ok()
+}
+
+impl FromStr for PciAddress {
+    type Err = BadValue;
+
+    /// Takes any case, any number of domain digits, and no domain.
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        let parse = || {
+            let (rest, function) = text.trim().rsplit_once('.')?;
+            let (rest, device) = rest.rsplit_once(':')?;
+            let (domain, bus) = rest.split_once(':').unwrap_or(("0", rest));
+            Some(Self {
+                domain: hex(domain)?,
+                bus: byte(bus)?,
+                device: byte(device).filter(|device| *device < 32)?,
+                function: byte(function).filter(|function| *function < 8)?,
+            })
+        };
+        parse().ok_or_else(|| BadValue::new(text, "a PCI address such as 0000:07:00.0"))
+    }
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{:02x}.{}", self.on_bus(), self.device, self.function)
+    }
+}
+stored_as_text!(PciAddress, "a PCI address such as 0000:07:00.0");
+
+/// The bus that a host bridge starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RootBus {
+    pub domain: u32,
+    pub bus: u8,
+}
+
+impl FromStr for RootBus {
+    type Err = BadValue;
+
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        let parse = || {
+            let (domain, bus) = text.split_once(':')?;
+            Some(Self {
+                domain: hex(domain)?,
+                bus: byte(bus)?,
+            })
+        };
+        parse().ok_or_else(|| BadValue::new(text, "a PCI bus such as 0000:40"))
+    }
+}
+
+impl fmt::Display for RootBus {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:04x}:{:02x}", self.domain, self.bus)
+    }
+}
+stored_as_text!(RootBus, "a PCI domain and bus such as 0000:40");
+
+/// A vendor or device number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PciId(pub u16);
+
+impl PciId {
+    pub const NVIDIA: Self = Self(0x10de);
+    pub const MELLANOX: Self = Self(0x15b3);
+    pub const AMAZON: Self = Self(0x1d0f);
+    pub const IBM: Self = Self(0x1014);
+}
+
+impl FromStr for PciId {
+    type Err = BadValue;
+
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        hex(text.trim().trim_start_matches("0x"))
+            .and_then(|id| id.try_into().ok())
+            .map(Self)
+            .ok_or_else(|| BadValue::new(text, "a PCI id such as 10de"))
+    }
+}
+
+impl fmt::Display for PciId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:04x}", self.0)
+    }
+}
+stored_as_text!(PciId, "a PCI vendor or device id such as 10de");
+
+/// Base class and subclass, without the programming interface.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PciClass(pub u16);
+
+impl PciClass {
+    pub const NVME: Self = Self(0x0108);
+    pub const ETHERNET: Self = Self(0x0200);
+    pub const INFINIBAND: Self = Self(0x0207);
+    pub const GPU_3D: Self = Self(0x0302);
+    pub const BRIDGE: Self = Self(0x0604);
+    /// NVSwitches and POWER's NVLink units have this class.
+    pub const OTHER_BRIDGE: Self = Self(0x0680);
+
+    pub fn is_display(self) -> bool {
+        self.0 >> 8 == 0x03
+    }
+
+    pub fn is_network(self) -> bool {
+        self.0 >> 8 == 0x02 || self.is_infiniband()
+    }
+
+    pub fn is_infiniband(self) -> bool {
+        self == Self::INFINIBAND || self.0 == 0x0c06
+    }
+
+    pub fn is_accelerator(self) -> bool {
+        self.is_display() || self.0 >> 8 == 0x12 || self.0 == 0x0b40
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self.0.to_be_bytes() {
+            [0x01, 0x08] => "NVMe drive",
+            [0x01, _] => "storage controller",
+            _ if self.is_network() => "network adapter",
+            [0x03, _] => "display device",
+            [0x04, _] => "multimedia device",
+            [0x06, 0x00] => "host bridge",
+            [0x06, _] => "bridge",
+            [0x08, _] => "system device",
+            [0x0c, 0x03] => "USB controller",
+            _ if self.is_accelerator() => "accelerator",
+            _ => "device",
+        }
+    }
+}
+
+impl FromStr for PciClass {
+    type Err = BadValue;
+
+    /// Takes four digits, or six as sysfs and NCCL write them.
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        let digits = text.trim().trim_start_matches("0x");
+        let class = match digits.len() {
+            2 => hex(digits).map(|base| base << 8),
+            4 => hex(digits),
+            6 => hex(digits).map(|full| full >> 8),
+            _ => None,
+        };
+        class
+            .map(|class| Self(class as u16))
+            .ok_or_else(|| BadValue::new(text, "a PCI class such as 0302"))
+    }
+}
+
+impl fmt::Display for PciClass {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:04x}", self.0)
+    }
+}
+stored_as_text!(PciClass, "a PCI class and subclass such as 0302");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_compared_as_numbers() {
+        for (text, canonical) in [
+            ("00000000:1A:00.0", "0000:1a:00.0"),
+            ("1a:00.1", "0000:1a:00.1"),
+            ("10000:00:04.0", "10000:00:04.0"),
+        ] {
+            assert_eq!(text.parse::<PciAddress>().unwrap().to_string(), canonical);
+        }
+    }
+
+    #[test]
+    fn the_drivers_hidden_peer_is_no_address() {
+        for text in ["FFFFFFFF:FF:FF.0", "", "0000:00:00.8", "0000:+1:00.0"] {
+            assert!(text.parse::<PciAddress>().is_err(), "{text}");
+        }
+    }
+}
