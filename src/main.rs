@@ -5,8 +5,11 @@ mod capture;
 mod cli;
 mod import;
 mod model;
+mod probe;
 mod render;
 mod report;
+#[cfg(test)]
+mod testing;
 mod units;
 
 fn main() -> std::process::ExitCode {

@@ -1,4 +1,15 @@
 //! Pure functions from the model to reports.
 
+pub mod arrangement;
+pub mod classify;
+pub mod diff;
+pub mod export;
 pub mod fabric;
 pub mod flow;
+pub mod hops;
+pub mod machine;
+pub mod nics;
+pub mod route;
+pub mod rules;
+pub mod show;
+pub mod tree;

@@ -16,6 +16,9 @@ pub struct Driver {
     /// How many GPUs NVML listed. Left out if it never answered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gpu_count: Option<u32>,
+    /// It hung or crashed part of the way through.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cut_short: bool,
 }
 
 /// An NVML return code.

@@ -100,6 +100,26 @@ impl Capture {
         }
     }
 
+    /// Names the GPUs that the source left unnamed.
+    pub fn name_gpus(&mut self, name: &str) {
+        for function in self.pci.iter().filter(|function| function.is_nvidia_gpu()) {
+            if self.driver.gpu_count.is_none()
+                && self
+                    .gpus
+                    .iter()
+                    .all(|gpu| gpu.address != Some(function.address))
+            {
+                self.gpus.push(Gpu {
+                    address: Some(function.address),
+                    ..Gpu::default()
+                });
+            }
+        }
+        self.gpus
+            .iter_mut()
+            .for_each(|gpu| _ = gpu.name.get_or_insert_with(|| name.to_owned()));
+    }
+
     pub fn gap(&self, topic: Topic) -> Option<&str> {
         self.gaps
             .iter()

@@ -1,26 +1,50 @@
 //! Arguments, files and exit statuses.
 
+mod capture;
+mod check;
+mod command;
+mod diff;
+mod examples;
+mod export;
 mod fabric;
 mod files;
+mod fleet;
 mod output;
+mod show;
+mod source;
 mod status;
 
+use crate::probe::nvml;
 use clap::Parser;
+use command::{Cli, Command};
 use status::Status;
 use std::process::ExitCode;
 
-#[derive(Parser)]
-#[command(name = "topo", version)]
-enum Command {
-    /// The switches between hosts: rails, planes, paths and miswiring
-    Fabric(fabric::Args),
-}
-
 pub fn run() -> ExitCode {
-    let Command::Fabric(args) = Command::parse();
-    let status = fabric::run(args).unwrap_or_else(|error| {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == nvml::CHILD_ARGUMENT)
+    {
+        nvml::serve();
+        return ExitCode::SUCCESS;
+    }
+    let cli = Cli::parse();
+    let status = dispatch(cli.command.unwrap_or(Command::Show(cli.show))).unwrap_or_else(|error| {
         output::tell(&format!("{error:#}"));
         Status::TROUBLE
     });
     ExitCode::from(status.0)
+}
+
+fn dispatch(command: Command) -> anyhow::Result<Status> {
+    match command {
+        Command::Show(args) => show::show(args),
+        Command::Tree(args) => show::tree(args),
+        Command::Check(args) => check::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Capture(args) => capture::run(args),
+        Command::Examples(args) => examples::run(args),
+        Command::Fabric(args) => fabric::run(args),
+    }
 }

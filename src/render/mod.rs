@@ -1,6 +1,14 @@
 //! Reports as text, pictures and other programs' files.
 
+pub mod check;
+pub mod diff;
 pub mod escape;
+pub mod export;
 pub mod fabric;
 pub mod findings;
+pub mod grid;
 pub mod page;
+pub mod show;
+pub mod smi;
+pub mod summary;
+pub mod tree;

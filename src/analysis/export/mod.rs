@@ -1,0 +1,1 @@
+//! What pictures and exported files hold.

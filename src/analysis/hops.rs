@@ -1,0 +1,192 @@
+//! Words for the nodes and links that a route crosses.
+
+use super::route::{Route, Step, Way};
+use crate::capture::PortRole;
+use crate::model::{Link, LinkId, Node, NodeId, PcieLink, Topology};
+use crate::report::tree::PcieState;
+use crate::units::names;
+
+pub fn pcie_state(link: &PcieLink) -> PcieState {
+    PcieState {
+        port: link.upper,
+        device_max: link.lower_max,
+        port_max: link.upper_max,
+        negotiated: link.negotiated,
+        counted: link.counted,
+        ceiling: link.ceiling,
+        reported: link.reported,
+        doubt: link.reading.doubt(),
+    }
+}
+
+/// The devices that a node is, or that share it as their card.
+pub fn devices_at(topology: &Topology, node: NodeId) -> Vec<String> {
+    let on_card = |at: NodeId| {
+        topology.node(node) == Node::Card
+            && topology
+                .uplink(at)
+                .is_some_and(|link| topology.ends(link).1 == node)
+    };
+    topology
+        .devices
+        .iter()
+        .filter(|device| device.node == node || on_card(device.node))
+        .map(|device| device.name.clone())
+        .collect()
+}
+
+pub fn node_name(topology: &Topology, node: NodeId) -> String {
+    let devices = devices_at(topology, node);
+    if !devices.is_empty() {
+        return names::devices(devices);
+    }
+    let above = || {
+        topology.uplink(node).map_or(String::new(), |link| {
+            node_name(topology, topology.ends(link).1)
+        })
+    };
+    match topology.node(node) {
+        Node::Machine | Node::RootBus(None) => "host".to_owned(),
+        Node::Numa(numa) => format!("NUMA{numa}"),
+        Node::RootBus(Some(bus)) => format!("root bus {bus}"),
+        Node::Unseen => "unseen port".to_owned(),
+        Node::NvSwitch => "NVSwitch".to_owned(),
+        Node::Card => topology
+            .children(node)
+            .first()
+            .map_or("device".to_owned(), |first| node_name(topology, *first)),
+        Node::Function {
+            role: Some(PortRole::Downstream),
+            ..
+        } => above(),
+        Node::Function { position, role } => {
+            let what = match role {
+                Some(PortRole::Root) => "root port",
+                Some(_) => "switch",
+                None => "device",
+            };
+            format!("{what} {}", topology.capture.pci[position].address)
+        }
+    }
+}
+
+/// `PCIe Gen5 x16`, `18 NVLinks`.
+pub fn link_name(link: &Link) -> String {
+    match link {
+        Link::Pcie(pcie) if pcie.counted.is_unknown() => "PCIe".to_owned(),
+        Link::Pcie(pcie) => format!("PCIe {}", pcie.counted),
+        Link::Nvlink { links, .. } => names::count(*links, "NVLink"),
+        Link::C2c { links, .. } => names::count(*links, "C2C link"),
+        Link::Interconnect => "the link between NUMA nodes".to_owned(),
+        Link::Hidden => "hardware that is not shown".to_owned(),
+        Link::Internal => "an internal link".to_owned(),
+    }
+}
+
+/// Whether a PCIe link is a switch's uplink, not a device's own.
+pub fn is_uplink(topology: &Topology, link: LinkId) -> bool {
+    let is_bridge =
+        |node: &NodeId| matches!(topology.node(*node), Node::Function { role: Some(_), .. });
+    topology.link(link).pcie().is_some()
+        && topology
+            .children(topology.ends(link).0)
+            .iter()
+            .any(is_bridge)
+}
+
+/// Why a PCIe link runs below what its device can do.
+pub fn held_back(link: &PcieLink) -> Option<String> {
+    let (device, port, counted) = (link.lower_max, link.upper_max, link.counted);
+    let slower = counted.generation.is_some() && counted.generation < device.generation;
+    let narrower = counted.lanes.is_some() && counted.lanes < device.lanes;
+    if narrower && counted.lanes < port.lanes || slower && counted.generation < port.generation {
+        Some(format!(
+            "trained below the {} that both ends can do",
+            device.common(port)
+        ))
+    } else if (slower || narrower) && !port.is_unknown() {
+        Some(format!(
+            "limited by the {port} port; the device can do {device}"
+        ))
+    } else {
+        None
+    }
+}
+
+/// The hop that limits a route, in words that hold for every route like it.
+pub fn limit_in_brief(topology: &Topology, route: &Route) -> String {
+    let Some(step) = route.limit(topology) else {
+        let doubt = route
+            .steps
+            .iter()
+            .find_map(|step| topology.link(step.link).pcie()?.reading.doubt());
+        let nvlink = (route.way == Way::Nvlink).then_some("the NVLink rate is not known");
+        return nvlink.map_or_else(
+            || {
+                format!(
+                    "no hop has a known rate ({})",
+                    doubt.unwrap_or("not reported")
+                )
+            },
+            str::to_owned,
+        );
+    };
+    let link = topology.link(step.link);
+    let mut words = link_name(link);
+    if is_uplink(topology, step.link) {
+        words += " uplink of a switch";
+    } else if let Some(reason) = link.pcie().and_then(held_back) {
+        words = format!("{words}, {reason}");
+    }
+    if route.way == Way::Staged {
+        words += ", through host memory";
+    }
+    match route
+        .steps
+        .iter()
+        .find_map(|step| unknown_in_brief(topology, route, *step))
+    {
+        Some(unknown) => format!("{words}; unknown: {unknown}"),
+        None => words,
+    }
+}
+
+fn unknown_in_brief(topology: &Topology, route: &Route, step: Step) -> Option<String> {
+    match topology.link(step.link) {
+        link if link.ceiling().is_some_and(|ceiling| ceiling.complete) => None,
+        Link::Interconnect => Some(interconnect_name(topology, route).to_owned()),
+        Link::Pcie(pcie) => Some(match (pcie.reading, pcie.lower.zip(pcie.reported)) {
+            (crate::model::Reading::Doubtful, Some((address, rate))) => {
+                format!("{address}, whose reading of {rate} is doubtful")
+            }
+            (reading, _) => reading
+                .doubt()
+                .map_or("what the port can do".to_owned(), |doubt| {
+                    format!("a link ({doubt})")
+                }),
+        }),
+        link => Some(link_name(link)),
+    }
+}
+
+/// A node is not a socket, so this says which it is only when that is known.
+pub fn interconnect_name(topology: &Topology, route: &Route) -> &'static str {
+    let crossings = route
+        .steps
+        .iter()
+        .filter(|step| matches!(topology.link(step.link), Link::Interconnect));
+    let homes = crossings.map(|step| {
+        if let Node::Numa(numa) = topology.node(topology.ends(step.link).0) {
+            Some(numa)
+        } else {
+            None
+        }
+    });
+    match homes.collect::<Vec<_>>()[..] {
+        [Some(a), Some(b)] => match topology.socket_of(a).zip(topology.socket_of(b)) {
+            Some((a, b)) if a != b => "the link between sockets",
+            _ => "the link between NUMA nodes",
+        },
+        _ => "whether it crosses NUMA nodes",
+    }
+}

@@ -1,0 +1,62 @@
+//! `topo capture`.
+
+use super::{output, source::Source, status::Status};
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Write to FILE, atomically; a folder (DIR/) gets a file named after the host
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Drop the host name, UUIDs, serials, MACs and GUIDs, for a bug report
+    #[arg(long)]
+    anonymize: bool,
+    /// A capture is always JSON
+    #[arg(long, hide = true)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let mut capture = args.source.capture(&[])?;
+    if args.anonymize {
+        capture.anonymize();
+    }
+    let mut file = args.output;
+    if let Some(folder) = file
+        .as_mut()
+        .filter(|path| path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/"))
+    {
+        // One fallback name would let each host of a fleet overwrite the last.
+        let name =
+            capture.host.name.as_deref().context(
+                "the capture has no host name to name a file after; give -o a file name",
+            )?;
+        std::fs::create_dir_all(&folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        folder.push(file_name(name));
+    }
+    output::deliver(&output::json(&capture)?, file.as_deref())?;
+    Ok(Status::CLEAN)
+}
+
+/// A name from a file must not lead out of the folder, or hide in it.
+fn file_name(host: &str) -> String {
+    let keep = |(position, c): (usize, char)| {
+        if c.is_ascii_alphanumeric() || position > 0 && "-_.".contains(c) {
+            c
+        } else {
+            '_'
+        }
+    };
+    format!(
+        "{}.json",
+        host.chars()
+            .take(200)
+            .enumerate()
+            .map(keep)
+            .collect::<String>()
+    )
+}

@@ -1,0 +1,38 @@
+//! The commands, and their help.
+
+use super::{capture, check, diff, examples, export, fabric, show};
+
+/// How a GPU machine is wired, how fast each path can be, and what is wrong with it
+#[derive(clap::Parser)]
+#[command(
+    name = "topo",
+    version,
+    args_conflicts_with_subcommands = true,
+    max_term_width = 100
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub show: show::ShowArgs,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// The label matrix, affinity, ceilings in brief, and findings (also bare `topo`)
+    Show(show::ShowArgs),
+    /// The PCIe tree by NUMA node, with each link's state
+    Tree(show::TreeArgs),
+    /// What is wrong, what it costs, and how to fix it; sets the exit status
+    Check(check::Args),
+    /// How two machines differ, or which of many are the odd ones
+    Diff(diff::Args),
+    /// A picture, a web page, or a file for Slurm or NCCL
+    Export(export::Args),
+    /// The machine as one JSON file, which every command reads
+    Capture(capture::Args),
+    /// The switches between hosts: rails, planes, paths and miswiring
+    Fabric(fabric::Args),
+    /// List the built-in machines and fabrics
+    Examples(examples::Args),
+}

@@ -1,0 +1,83 @@
+//! topo's own captures.
+
+use super::ImportError;
+use crate::capture::{Capture, SCHEMA_FAMILY, VERSION};
+use serde::Deserialize;
+
+pub fn looks_like(text: &str) -> bool {
+    let body = text.trim_start().strip_prefix('{').map(str::trim_start);
+    body.is_some_and(|body| body.is_empty() || body.starts_with(['"', '}']))
+}
+
+pub fn capture(text: &str) -> Result<Capture, ImportError> {
+    // Tracking the path costs time, so it waits until there is an error to explain.
+    let Ok(capture) = serde_json::from_str::<Capture>(text) else {
+        return Err(explain(text));
+    };
+    check_schema(Some(&capture.schema))?;
+    Ok(capture)
+}
+
+fn check_schema(schema: Option<&str>) -> Result<(), ImportError> {
+    let Some(schema) = schema else {
+        return Err(ImportError::at_line(
+            1,
+            "this JSON has no \"schema\" key, so it is not a topo capture",
+        ));
+    };
+    let cause = match schema
+        .strip_prefix(SCHEMA_FAMILY)
+        .and_then(|version| version.parse::<u64>().ok())
+    {
+        Some(version) if version == u64::from(VERSION) => return Ok(()),
+        Some(version) if version > u64::from(VERSION) => {
+            format!(
+                "this capture has format version {version}, and this topo reads up to {VERSION}; upgrade topo to open it"
+            )
+        }
+        _ => format!("\"{schema:.60}\" is not a capture; `topo capture` writes one"),
+    };
+    Err(ImportError::at("schema", cause))
+}
+
+fn explain(text: &str) -> ImportError {
+    #[derive(Deserialize)]
+    struct Head {
+        schema: Option<String>,
+    }
+    // A newer format may differ in any way, so its version is the cause to give.
+    if let Ok(head) = serde_json::from_str::<Head>(text)
+        && let Err(error) = check_schema(head.schema.as_deref())
+    {
+        return error;
+    }
+    let reader = &mut serde_json::Deserializer::from_str(text);
+    let (path, error) = match serde_path_to_error::deserialize::<_, Capture>(&mut *reader) {
+        Err(error) => (error.path().to_string(), error.into_inner()),
+        Ok(_) => {
+            return ImportError::new(
+                reader
+                    .end()
+                    .err()
+                    .map_or("not a capture".to_owned(), |error| error.to_string()),
+            );
+        }
+    };
+    let place = format!("line {}, column {}", error.line(), error.column());
+    let message = error.to_string();
+    let cause = if error.is_eof() {
+        "the JSON is cut off"
+    } else {
+        message
+            .rsplit_once(" at line ")
+            .map_or(&*message, |parts| parts.0)
+    };
+    ImportError::at(
+        if path.len() > 1 {
+            format!("{place} ({path:.200})")
+        } else {
+            place
+        },
+        format!("{cause:.300}"),
+    )
+}

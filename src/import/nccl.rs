@@ -1,0 +1,224 @@
+//! NCCL topology XML: dumps, and the files that cloud providers publish.
+
+use super::{ImportError, xml};
+use crate::capture::{
+    C2c, Capture, Gpu, Netdev, NumaNode, NvLink, NvLinkState, PciFunction, PeerType, PortRole,
+    RdmaDevice, RdmaPort, Source, Topic, limits,
+};
+use crate::units::{CpuSet, Generation, Lanes, LinkMode, NumaId, PciAddress, PciClass};
+use roxmltree::Node;
+
+pub fn read(system: Node) -> Result<Capture, ImportError> {
+    let mut reader = Reader {
+        capture: Capture::new(Source::NcclXml),
+        has_nvlink: system.descendants().any(|node| node.has_tag_name("nvlink")),
+    };
+    let mut hosts: Vec<_> = xml::children(system, "cpu")
+        .filter_map(|cpu| cpu.attribute("host_hash"))
+        .collect();
+    hosts.dedup();
+    if hosts.len() > 1 {
+        return Err(xml::fault(
+            system,
+            "this dump joins several hosts (their host_hash differs); keep the <cpu> elements of one",
+        ));
+    }
+    for cpu in xml::children(system, "cpu") {
+        reader.cpu(cpu)?;
+    }
+    let mut capture = reader.capture;
+    if capture.pci.is_empty() {
+        return Err(xml::fault(
+            system,
+            "<system> has no <cpu> with a <pci> in it, so it is no NCCL topology",
+        ));
+    }
+    // Hand-written files number only some GPUs, or all alike.
+    let mut indexes: Vec<_> = capture.gpus.iter().filter_map(|gpu| gpu.index).collect();
+    indexes.sort_unstable();
+    indexes.dedup();
+    if indexes.len() != capture.gpus.len() {
+        capture.gpus.iter_mut().for_each(|gpu| gpu.index = None);
+    }
+    capture.numa.sort_by_key(|node| node.id);
+    Ok(capture)
+}
+
+struct Reader {
+    capture: Capture,
+    /// In a file with no `<nvlink>` at all, NVLink was left out, not found absent.
+    has_nvlink: bool,
+}
+
+impl Reader {
+    fn cpu(&mut self, cpu: Node) -> Result<(), ImportError> {
+        let numa = xml::optional::<i64>(cpu, "numaid")?
+            .and_then(|id| id.try_into().ok())
+            .map(NumaId);
+        let cpus = xml::read(cpu, "affinity", CpuSet::from_mask)?.filter(|cpus| !cpus.is_empty());
+        if self.capture.numa.len() > limits::NUMA_NODES {
+            return Err(xml::fault(
+                cpu,
+                format!("more than the limit of {} NUMA nodes", limits::NUMA_NODES),
+            ));
+        }
+        if let Some(id) = numa.filter(|id| self.capture.numa.iter().all(|node| node.id != *id)) {
+            self.capture.numa.push(NumaNode {
+                cpus,
+                ..NumaNode::new(id)
+            });
+        }
+        let known = &mut self.capture.host.cpu;
+        known.arch = xml::text(cpu, "arch").or(known.arch.take());
+        known.vendor = xml::text(cpu, "vendor").or(known.vendor.take());
+        known.family = xml::optional(cpu, "familyid")?.or(known.family);
+        known.model = xml::optional(cpu, "modelid")?.or(known.model);
+        if xml::children(cpu, "nic").next().is_some() {
+            self.capture.add_gap(
+                Topic::Nic,
+                None,
+                "the file has interfaces with no PCI address; they are left out",
+            );
+        }
+        xml::children(cpu, "pci").try_for_each(|pci| self.pci(pci, None, numa))
+    }
+
+    fn pci(
+        &mut self,
+        pci: Node,
+        parent: Option<PciAddress>,
+        numa: Option<NumaId>,
+    ) -> Result<(), ImportError> {
+        let mut function = PciFunction::new(xml::required(pci, "busid")?);
+        function.parent = parent;
+        function.numa_node = numa;
+        function.class = xml::optional(pci, "class")?;
+        function.vendor = xml::optional(pci, "vendor")?;
+        function.device = xml::optional(pci, "device")?;
+        function.link = LinkMode {
+            generation: pci.attribute("link_speed").and_then(Generation::from_speed),
+            lanes: xml::optional::<i64>(pci, "link_width")?
+                .and_then(|width| Lanes::new(width.try_into().ok()?)),
+        };
+        for net in xml::children(pci, "nic").flat_map(|nic| xml::children(nic, "net")) {
+            add_net(&mut function, net)?;
+        }
+        let gpu = xml::children(pci, "gpu").next();
+        if gpu.is_some() || function.class.is_some_and(PciClass::is_display) {
+            function.class.get_or_insert(PciClass::GPU_3D);
+            let record = gpu
+                .map(|gpu| self.gpu(gpu))
+                .transpose()?
+                .unwrap_or_default();
+            self.capture.gpus.push(Gpu {
+                address: Some(function.address),
+                ..record
+            });
+        } else if function.class == Some(PciClass::BRIDGE)
+            || xml::children(pci, "pci").next().is_some()
+        {
+            function.role = Some(PortRole::WholeSwitch);
+        } else if xml::children(pci, "nic").next().is_some() {
+            function.class.get_or_insert(PciClass::ETHERNET);
+        }
+        let address = function.address;
+        self.capture.pci.push(function);
+        if self.capture.gpus.len() > limits::GPUS {
+            return Err(xml::fault(
+                pci,
+                format!("more than the limit of {} GPUs", limits::GPUS),
+            ));
+        }
+        xml::children(pci, "pci").try_for_each(|child| self.pci(child, Some(address), numa))
+    }
+
+    fn gpu(&self, gpu: Node) -> Result<Gpu, ImportError> {
+        let mut links = Vec::new();
+        for nvlink in xml::children(gpu, "nvlink") {
+            let count: usize = xml::required(nvlink, "count")?;
+            if count.saturating_add(links.len()) > limits::NVLINKS_PER_GPU {
+                return Err(xml::fault(
+                    nvlink,
+                    format!(
+                        "more than the limit of {} NVLinks on one GPU",
+                        limits::NVLINKS_PER_GPU
+                    ),
+                ));
+            }
+            let link = NvLink {
+                state: NvLinkState::ACTIVE,
+                // A hidden peer's target is no address.
+                peer: nvlink
+                    .attribute("target")
+                    .and_then(|target| target.parse().ok()),
+                peer_type: match nvlink.attribute("tclass") {
+                    Some("0x068000") => Some(PeerType::SWITCH),
+                    Some("0x068001") => Some(PeerType::CPU),
+                    Some(class) if class.starts_with("0x03") => Some(PeerType::GPU),
+                    _ => None,
+                },
+                ..NvLink::default()
+            };
+            links.extend(std::iter::repeat_n(link, count));
+        }
+        let c2c = xml::children(gpu, "c2c").next().map(|c2c| {
+            Ok::<_, ImportError>(C2c {
+                active_links: xml::required(c2c, "count")?,
+                link_mbytes_per_s: xml::optional(c2c, "bw")?,
+            })
+        });
+        Ok(Gpu {
+            index: xml::optional::<i64>(gpu, "dev")?.and_then(|index| index.try_into().ok()),
+            compute_capability: xml::optional::<u32>(gpu, "sm")?.map(|sm| (sm / 10, sm % 10)),
+            nvlinks: self.has_nvlink.then_some(links),
+            c2c: c2c.transpose()?,
+            ..Gpu::default()
+        })
+    }
+}
+
+fn add_net(function: &mut PciFunction, net: Node) -> Result<(), ImportError> {
+    let Some(name) = xml::text(net, "name") else {
+        return Ok(());
+    };
+    let mbits_per_s = xml::optional::<i64>(net, "speed")?.and_then(|speed| speed.try_into().ok());
+    // The socket transport writes port 0. Among RDMA devices the number counts a card's ports.
+    let is_rdma = match xml::optional::<i64>(net, "port")? {
+        Some(port) => port > 0,
+        None => [
+            "mlx", "roce", "ib", "rdma", "bnxt_re", "irdma", "ionic", "erdma",
+        ]
+        .iter()
+        .any(|start| name.starts_with(start)),
+    };
+    if !is_rdma {
+        function.net.push(Netdev {
+            name,
+            mbits_per_s,
+            ..Netdev::default()
+        });
+    } else if let Some(device) = function
+        .rdma
+        .iter_mut()
+        .take(limits::DEVICES)
+        .find(|device| device.name == name)
+    {
+        device.ports.push(RdmaPort {
+            number: device.ports.len() as u32 + 1,
+            mbits_per_s,
+            ..RdmaPort::default()
+        });
+    } else {
+        let ports = vec![RdmaPort {
+            number: 1,
+            mbits_per_s,
+            ..RdmaPort::default()
+        }];
+        function.rdma.push(RdmaDevice {
+            name,
+            ports,
+            ..RdmaDevice::default()
+        });
+    }
+    Ok(())
+}

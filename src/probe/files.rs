@@ -1,0 +1,160 @@
+//! The tree that holds `sys` and `proc`: a folder, or an example built in memory.
+
+use rustix::fs::{self, Mode, OFlags};
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::{os::fd::OwnedFd, path::Path, str::FromStr};
+
+/// No attribute is longer than a page, and PCIe config space is one.
+const ATTRIBUTE_LIMIT: u64 = 64 << 10;
+
+/// Paths are relative to the root.
+pub trait Files {
+    /// At most `limit` bytes. Sizes in sysfs are fake, so this reads to the end.
+    fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>>;
+    fn link(&self, path: &str) -> io::Result<String>;
+    /// Sorted names.
+    fn list(&self, path: &str) -> io::Result<Vec<String>>;
+}
+
+impl dyn Files + '_ {
+    pub fn try_text(&self, path: &str) -> io::Result<String> {
+        let bytes = self.read(path, ATTRIBUTE_LIMIT)?;
+        Ok(String::from_utf8_lossy(&bytes)
+            .trim_matches(|c: char| c.is_whitespace() || c == '\0')
+            .to_owned())
+    }
+
+    /// Nothing for an absent or empty file.
+    pub fn text(&self, path: &str) -> Option<String> {
+        self.try_text(path).ok().filter(|text| !text.is_empty())
+    }
+
+    pub fn value<T: FromStr>(&self, path: &str) -> Option<T> {
+        self.try_text(path).ok()?.parse().ok()
+    }
+
+    /// The last component of a link's target.
+    pub fn link_name(&self, path: &str) -> Option<String> {
+        Some(
+            self.link(path)
+                .ok()?
+                .trim_end_matches('/')
+                .rsplit('/')
+                .next()?
+                .to_owned(),
+        )
+    }
+
+    pub fn names(&self, path: &str) -> Vec<String> {
+        self.list(path).unwrap_or_default()
+    }
+}
+
+/// The value of the first `Key: value` line with that key.
+pub fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines()
+        .filter_map(|line| line.split_once(':'))
+        .find(|line| line.0.trim() == key)
+        .map(|line| line.1.trim())
+}
+
+/// An error without its number, for a sentence.
+pub fn why(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => "is missing".to_owned(),
+        kind => format!("cannot be read ({kind})"),
+    }
+}
+
+pub struct Disk(OwnedFd);
+
+impl Disk {
+    pub fn open(root: &Path) -> io::Result<Self> {
+        Ok(Self(fs::open(
+            root,
+            OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?))
+    }
+
+    /// Never blocks on opening, since a recorded tree can hold a pipe.
+    pub fn file(&self, path: &str) -> io::Result<std::fs::File> {
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        Ok(fs::openat(&self.0, path, flags, Mode::empty())?.into())
+    }
+
+    /// Whether `proc` is the kernel's own, where reading a driver's files calls the driver.
+    pub fn has_live_proc(&self) -> bool {
+        self.file("proc").is_ok_and(|proc| {
+            fs::fstatfs(proc).is_ok_and(|stat| stat.f_type == fs::PROC_SUPER_MAGIC)
+        })
+    }
+}
+
+impl Files for Disk {
+    fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(limit.min(4096) as usize);
+        self.file(path)?.take(limit).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn link(&self, path: &str) -> io::Result<String> {
+        Ok(fs::readlinkat(&self.0, path, Vec::new())?
+            .to_string_lossy()
+            .into_owned())
+    }
+
+    fn list(&self, path: &str) -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::Dir::new(self.file(path)?)? {
+            names.push(entry?.file_name().to_string_lossy().into_owned());
+        }
+        names.retain(|name| name != "." && name != "..");
+        names.sort();
+        Ok(names)
+    }
+}
+
+/// Files are kept under the paths that the probe reads them by, so links are never followed.
+#[derive(Default)]
+pub struct Memory {
+    pub files: BTreeMap<String, Vec<u8>>,
+    pub links: BTreeMap<String, String>,
+}
+
+impl Files for Memory {
+    fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
+        let bytes = self.files.get(path).ok_or(io::ErrorKind::NotFound)?;
+        Ok(bytes.iter().copied().take(limit as usize).collect())
+    }
+
+    fn link(&self, path: &str) -> io::Result<String> {
+        Ok(self.links.get(path).ok_or(io::ErrorKind::NotFound)?.clone())
+    }
+
+    fn list(&self, path: &str) -> io::Result<Vec<String>> {
+        let folder = format!("{path}/");
+        let paths = self
+            .files
+            .range(folder.clone()..)
+            .map(|file| file.0)
+            .map_while(|path| path.strip_prefix(&folder));
+        let links = self
+            .links
+            .keys()
+            .filter_map(|path| path.strip_prefix(&folder));
+        let mut names: Vec<_> = paths
+            .chain(links)
+            .filter_map(|rest| rest.split('/').next())
+            .map(str::to_owned)
+            .collect();
+        names.sort();
+        names.dedup();
+        if names.is_empty() {
+            Err(io::ErrorKind::NotFound.into())
+        } else {
+            Ok(names)
+        }
+    }
+}

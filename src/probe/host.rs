@@ -1,0 +1,112 @@
+//! The machine's identity, CPU and kernel modules.
+
+use super::files::{Disk, Files, field};
+use crate::capture::{Capture, Cpu, Gpu};
+use crate::units::{NumaId, PciAddress, PciId};
+
+/// The modules that rules ask about.
+const MODULES: [&str; 6] = [
+    "nvidia",
+    "nvidia_peermem",
+    "nv_peer_mem",
+    "ib_umad",
+    "mlx5_ib",
+    "efa_nv_peermem",
+];
+
+pub fn read(files: &dyn Files, capture: &mut Capture) {
+    // The first CPU's entry is enough, and the kernel samples each further one's clock.
+    let cpuinfo = files.read("proc/cpuinfo", 4096).unwrap_or_default();
+    let cpuinfo = String::from_utf8_lossy(&cpuinfo);
+    let text = |key| field(&cpuinfo, key).map(str::to_owned);
+    let dmi = |name| {
+        files
+            .text(&format!("sys/class/dmi/id/{name}"))
+            .or_else(|| files.text(&format!("sys/devices/virtual/dmi/id/{name}")))
+    };
+    let host = &mut capture.host;
+    host.name = files.text("proc/sys/kernel/hostname");
+    host.kernel = files.text("proc/sys/kernel/osrelease");
+    (host.product, host.vendor, host.firmware) =
+        (dmi("product_name"), dmi("sys_vendor"), dmi("bios_version"));
+    host.cpu = Cpu {
+        name: text("model name").or_else(|| text("cpu")),
+        arch: files.text("proc/sys/kernel/arch"),
+        vendor: text("vendor_id"),
+        family: text("cpu family").and_then(|family| family.parse().ok()),
+        model: text("model").and_then(|model| model.parse().ok()),
+    };
+    // Only x86 has the flag.
+    host.hypervisor =
+        field(&cpuinfo, "flags").map(|flags| flags.split(' ').any(|flag| flag == "hypervisor"));
+    host.modules = files.list("sys/module").ok().map(|mut loaded| {
+        loaded.retain(|module| MODULES.contains(&module.as_str()));
+        loaded
+    });
+    capture.driver.version = files.text("sys/module/nvidia/version");
+    // The closed module taints the kernel as proprietary.
+    capture.driver.open_kernel_module = files
+        .try_text("sys/module/nvidia/taint")
+        .ok()
+        .map(|taint| !taint.contains('P'));
+}
+
+/// Fills what `proc` did not say from the running kernel.
+pub fn from_kernel(capture: &mut Capture) {
+    let uname = rustix::system::uname();
+    let text = |name: &std::ffi::CStr| name.to_string_lossy().into_owned();
+    capture
+        .host
+        .name
+        .get_or_insert_with(|| text(uname.nodename()));
+    capture
+        .host
+        .kernel
+        .get_or_insert_with(|| text(uname.release()));
+    capture
+        .host
+        .cpu
+        .arch
+        .get_or_insert_with(|| text(uname.machine()));
+}
+
+/// The driver's files in a recording. On a live host, reading them powers the GPU up and can hang.
+pub fn recorded_gpus(disk: &Disk, capture: &mut Capture) {
+    const GPUS: &str = "proc/driver/nvidia/gpus";
+    let files: &dyn Files = disk;
+    if disk.has_live_proc() {
+        return;
+    }
+    for name in files.names(GPUS) {
+        let Ok(address) = name.parse::<PciAddress>() else {
+            continue;
+        };
+        let [information, status] = ["information", "numa_status"].map(|file| {
+            files
+                .text(&format!("{GPUS}/{name}/{file}"))
+                .unwrap_or_default()
+        });
+        let known = |key| {
+            field(&information, key)
+                .filter(|value| *value != "Unknown" && !value.contains('?'))
+                .map(str::to_owned)
+        };
+        capture.gpus.push(Gpu {
+            address: Some(address),
+            name: known("Model"),
+            uuid: known("GPU UUID"),
+            minor: known("Device Minor").and_then(|minor| minor.parse().ok()),
+            memory_node: field(&status, "Node")
+                .and_then(|node| node.parse().ok())
+                .map(NumaId),
+            ..Gpu::default()
+        });
+        if let Some(function) = capture
+            .pci
+            .iter_mut()
+            .find(|function| function.address == address)
+        {
+            function.vendor.get_or_insert(PciId::NVIDIA);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Reads a host's sysfs and driver into a capture. It changes nothing.
+
+mod config;
+mod cpu;
+pub mod example;
+mod files;
+mod host;
+mod nic;
+pub mod nvml;
+mod pci;
+mod process;
+
+use crate::capture::{Capture, Source, Topic};
+use files::{Disk, Files};
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+#[derive(Debug)]
+pub struct Options {
+    /// The folder that holds `sys` and `proc`, when that is not `/`.
+    pub root: Option<PathBuf>,
+    pub use_nvml: bool,
+    pub timeout: Duration,
+    /// Processes to look at instead of those that use the GPUs.
+    pub pids: Vec<u32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{root}: {0}", root = .1.display())]
+    Root(std::io::Error, PathBuf),
+    #[error("{}: no sys folder in it; --root takes the folder that holds sys and proc", .0.display())]
+    NotARoot(PathBuf),
+    #[error("--pid needs a live host, and --root with --no-nvml is a recording")]
+    PidInRecording,
+    #[error("no process has pid {0}")]
+    NoProcess(u32),
+    #[error(transparent)]
+    Invalid(#[from] crate::capture::Invalid),
+}
+
+pub fn probe(options: &Options) -> Result<Capture, Error> {
+    let deadline = Instant::now() + options.timeout;
+    let root = options.root.clone().unwrap_or_else(|| "/".into());
+    let disk = Disk::open(&root).map_err(|error| Error::Root(error, root.clone()))?;
+    if options.root.is_some() && disk.list("sys").is_err() {
+        return Err(Error::NotARoot(root));
+    }
+    let is_recording = options.root.is_some() && !options.use_nvml;
+    if is_recording && !options.pids.is_empty() {
+        return Err(Error::PidInRecording);
+    }
+    let query = options.use_nvml.then(nvml::Query::start);
+    let mut capture = Capture::new(if is_recording {
+        Source::Sysfs
+    } else {
+        Source::Probe
+    });
+    read_sysfs(&disk, &mut capture);
+    host::recorded_gpus(&disk, &mut capture);
+    match query {
+        Some(query) => query.finish(deadline, options.timeout, &mut capture),
+        None => capture.add_gap(Topic::Driver, None, "not asked (--no-nvml)"),
+    }
+    if !is_recording {
+        capture.origin.unix_time_s = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .ok()
+            .map(|age| age.as_secs());
+        host::from_kernel(&mut capture);
+        nic::check_access(&disk, &mut capture);
+        process::read(disk, &options.pids, options.timeout, &mut capture)?;
+    }
+    capture.validate()?;
+    Ok(capture)
+}
+
+fn read_sysfs(files: &dyn Files, capture: &mut Capture) {
+    host::read(files, capture);
+    pci::read(files, capture);
+    cpu::read(files, capture);
+    nic::read(files, capture);
+}

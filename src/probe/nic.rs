@@ -1,0 +1,126 @@
+//! RDMA devices and network interfaces, joined to their PCI functions.
+
+use super::files::{Disk, Files};
+use super::pci::DEVICES;
+use crate::capture::{Capture, Netdev, PortState, RdmaDevice, RdmaPort};
+use crate::units::{PciAddress, names};
+use rustix::fs::Access;
+use std::collections::BTreeMap;
+
+pub fn read(files: &dyn Files, capture: &mut Capture) {
+    let (mut rdma, mut net) = (by_function(files, "infiniband"), by_function(files, "net"));
+    for function in capture
+        .pci
+        .iter_mut()
+        .filter(|function| function.is_network())
+    {
+        // A recording may have kept the devices and not the class folders.
+        let folders = |found: Option<Vec<String>>, class: &str| {
+            let own = format!("{DEVICES}/{}/{class}", function.address);
+            let (folder, mut members) = found.map_or_else(
+                || (own.clone(), files.names(&own)),
+                |found| (format!("sys/class/{class}"), found),
+            );
+            members.sort_by(|a, b| names::natural(a, b));
+            members
+                .into_iter()
+                .map(move |name| (format!("{folder}/{name}"), name))
+        };
+        let devices = folders(rdma.remove(&function.address), "infiniband")
+            .map(|(folder, name)| rdma_device(files, &folder, name))
+            .collect();
+        let netdevs = folders(net.remove(&function.address), "net")
+            .map(|(folder, name)| netdev(files, &folder, name))
+            .collect();
+        (function.rdma, function.net) = (devices, netdevs);
+    }
+}
+
+/// The nearest PCI function above each member of a class. virtio puts a level between them.
+fn by_function(files: &dyn Files, class: &str) -> BTreeMap<PciAddress, Vec<String>> {
+    let mut members: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for name in files.names(&format!("sys/class/{class}")) {
+        let path = format!("sys/class/{class}/{name}");
+        let target = files
+            .link(&path)
+            .or_else(|_| files.link(&format!("{path}/device")))
+            .unwrap_or_default();
+        if let Some(address) = target.rsplit('/').find_map(|part| part.parse().ok()) {
+            members.entry(address).or_default().push(name);
+        }
+    }
+    members
+}
+
+fn rdma_device(files: &dyn Files, folder: &str, name: String) -> RdmaDevice {
+    let port = |number: u32| {
+        let text = |name: &str| files.text(&format!("{folder}/ports/{number}/{name}"));
+        let link_layer = text("link_layer");
+        // `400 Gb/sec (4X NDR)`
+        let gbits =
+            text("rate").and_then(|rate| rate.split_whitespace().next()?.parse::<f64>().ok());
+        RdmaPort {
+            number,
+            state: text("state")
+                .and_then(|state| state.split(':').next()?.parse().ok())
+                .map(PortState),
+            mbits_per_s: gbits
+                .map(|gbits| (gbits * 1e3) as u32)
+                .filter(|mbits| *mbits > 0),
+            // The low half of GID 0.
+            guid: link_layer
+                .as_ref()
+                .filter(|layer| *layer == "InfiniBand")
+                .and_then(|_| Some(text("gids/0")?.get(20..)?.to_owned())),
+            link_layer,
+        }
+    };
+    let mut numbers: Vec<_> = files
+        .names(&format!("{folder}/ports"))
+        .iter()
+        .filter_map(|port| port.parse().ok())
+        .collect();
+    numbers.sort_unstable();
+    RdmaDevice {
+        name,
+        node_guid: files.text(&format!("{folder}/node_guid")),
+        usable: None,
+        ports: numbers.into_iter().map(port).collect(),
+    }
+}
+
+fn netdev(files: &dyn Files, folder: &str, name: String) -> Netdev {
+    let up = files
+        .text(&format!("{folder}/operstate"))
+        .filter(|state| state != "unknown")
+        .map(|state| state == "up");
+    // -1 when down, which older kernels print unsigned.
+    let speed = files
+        .value::<i32>(&format!("{folder}/speed"))
+        .and_then(|speed| speed.try_into().ok());
+    Netdev {
+        name,
+        mac: files.text(&format!("{folder}/address")),
+        up,
+        mbits_per_s: speed.filter(|speed| *speed > 0),
+    }
+}
+
+/// Whether the caller may open each RDMA device. Its own /dev is the one that counts.
+pub fn check_access(disk: &Disk, capture: &mut Capture) {
+    let files: &dyn Files = disk;
+    for function in &mut capture.pci {
+        let folder = format!("{DEVICES}/{}/infiniband_verbs", function.address);
+        if let [device] = &mut function.rdma[..] {
+            let nodes = files.names(&folder);
+            let opens = |node: &String| {
+                rustix::fs::access(
+                    format!("/dev/infiniband/{node}"),
+                    Access::READ_OK | Access::WRITE_OK,
+                )
+                .is_ok()
+            };
+            device.usable = Some(nodes.iter().any(opens));
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! One GPU's NVLinks and C2C links.
+
+use super::query::code;
+use super::raw;
+use crate::capture::{C2c, DriverError, Gpu, NvLink, NvLinkErrors, NvLinkState, PeerType};
+use nvml_wrapper::{Device, enum_wrappers::nv_link::ErrorCounter};
+
+/// The most in NVIDIA's newest header; the bindings still say 18.
+const MOST_LINKS: u32 = 36;
+
+/// NVML's field numbers.
+mod field {
+    pub const COMMON_SPEED: u32 = 90;
+    pub const SWITCH_LINKS: u32 = 147;
+    pub const REPLAY: u32 = 161;
+    pub const RECOVERY: u32 = 162;
+    pub const CRC: u32 = 163;
+    pub const SPEED: u32 = 164;
+    pub const STATE: u32 = 165;
+    pub const VERSION: u32 = 166;
+    pub const C2C_LINKS: u32 = 170;
+    pub const C2C_STATUS: u32 = 171;
+    pub const C2C_SPEED: u32 = 172;
+    /// Blackwell has these two instead of the three counters above.
+    pub const FAILED_RECOVERY_EVENTS: u32 = 214;
+    pub const RECOVERY_EVENTS: u32 = 215;
+
+    /// Before the scoped field, links 0 to 11 had one each.
+    pub fn old_speed(link: u32) -> u32 {
+        match link {
+            0..6 => 84 + link,
+            6..12 => 126 + link,
+            _ => COMMON_SPEED,
+        }
+    }
+}
+
+fn small(value: Option<u64>) -> Option<u32> {
+    value?.try_into().ok()
+}
+
+/// Leaves `nvlinks` unset, and gives the cause, when a link's state was refused and not merely absent.
+pub fn read(device: &Device, gpu: &mut Gpu) -> Result<(), DriverError> {
+    let general = raw::fields(
+        device,
+        &[field::SWITCH_LINKS, field::COMMON_SPEED, field::C2C_LINKS].map(|id| (id, 0)),
+    );
+    gpu.nvswitch_links = small(general[0]);
+    gpu.c2c = c2c(device, small(general[2]).unwrap_or(0).min(MOST_LINKS));
+    let states = raw::fields(
+        device,
+        &(0..MOST_LINKS)
+            .map(|link| (field::STATE, link))
+            .collect::<Vec<_>>(),
+    );
+    let mut links = Vec::new();
+    for (index, by_field) in (0..).zip(states) {
+        match small(by_field)
+            .map_or_else(|| raw::link_state(device, index), Ok)
+            .map_err(code)
+        {
+            Ok(state) => links.push(link(device, index, NvLinkState(state), small(general[1]))),
+            // An index that is no link fails in either way, and later ones may still be links.
+            Err(DriverError::NOT_SUPPORTED | DriverError::INVALID_ARGUMENT) => {}
+            Err(DriverError::NO_SUCH_FUNCTION) if !links.is_empty() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    gpu.nvlinks = Some(links);
+    Ok(())
+}
+
+fn link(device: &Device, index: u32, state: NvLinkState, common_speed: Option<u32>) -> NvLink {
+    use field::*;
+    let bare = NvLink {
+        index: Some(index),
+        state,
+        ..NvLink::default()
+    };
+    if !state.is_up() {
+        return bare;
+    }
+    let wanted = [
+        SPEED,
+        old_speed(index),
+        VERSION,
+        REPLAY,
+        CRC,
+        RECOVERY,
+        RECOVERY_EVENTS,
+        FAILED_RECOVERY_EVENTS,
+    ];
+    let values = raw::fields(device, &wanted.map(|id| (id, index)));
+    let wrapper = device.link_wrapper_for(index);
+    let mut errors = NvLinkErrors {
+        replay: values[3],
+        crc: values[4],
+        recovery: values[5].or(values[6]),
+        failed_recovery: values[7],
+    };
+    if errors == NvLinkErrors::default() {
+        let counters = [
+            ErrorCounter::DlReplay,
+            ErrorCounter::DlCrcFlit,
+            ErrorCounter::DlRecovery,
+        ];
+        [errors.replay, errors.crc, errors.recovery] =
+            counters.map(|counter| wrapper.error_counter(counter).ok());
+    }
+    NvLink {
+        version: small(values[2]).or_else(|| wrapper.version().ok()),
+        mbytes_per_s: [small(values[0]), common_speed, small(values[1])]
+            .into_iter()
+            .flatten()
+            .find(|speed| *speed > 0),
+        peer: wrapper
+            .remote_pci_info()
+            .ok()
+            .and_then(|info| info.bus_id.parse().ok()),
+        peer_type: raw::remote_type(device, index)
+            .ok()
+            .filter(|kind| *kind < 255)
+            .map(PeerType),
+        errors: Some(errors).filter(|errors| *errors != NvLinkErrors::default()),
+        ..bare
+    }
+}
+
+fn c2c(device: &Device, count: u32) -> Option<C2c> {
+    let wanted: Vec<_> = (0..count)
+        .flat_map(|link| [(field::C2C_STATUS, link), (field::C2C_SPEED, link)])
+        .collect();
+    let values = (count > 0).then(|| raw::fields(device, &wanted))?;
+    let active: Vec<_> = values
+        .chunks(2)
+        .filter(|link| link[0] == Some(1))
+        .map(|link| small(link[1]))
+        .collect();
+    Some(C2c {
+        active_links: active.len() as u32,
+        link_mbytes_per_s: active.into_iter().flatten().max(),
+    })
+}

@@ -1,0 +1,259 @@
+//! What topo asks NVML, in the order that keeps the most if the driver hangs.
+
+use super::{Event, links, raw};
+use crate::capture::{Driver, DriverError, Gpu, GpuPair, Topic, limits};
+use crate::units::{CpuSet, Generation, Lanes, LinkMode, NumaId, P2pStatus, PciId};
+use nvml_wrapper::enum_wrappers::device::P2pCapabilitiesIndex;
+use nvml_wrapper::{Device, Nvml, error::NvmlError};
+
+const WSL_LIBRARY: &str = "/usr/lib/wsl/lib/libnvidia-ml.so.1";
+/// 64-bit words for the most CPUs, and the most nodes, that Linux can be built for.
+const CPU_WORDS: usize = 128;
+const NODE_WORDS: usize = 16;
+
+pub fn code(error: NvmlError) -> DriverError {
+    match error {
+        NvmlError::FailedToLoadSymbol(_) => DriverError::NO_SUCH_FUNCTION,
+        other => DriverError(other.into()),
+    }
+}
+
+pub fn run(send: &mut dyn FnMut(Event)) {
+    let loaded = Nvml::init().or_else(|error| match error {
+        NvmlError::LibloadingError(_) => Nvml::builder().lib_path(WSL_LIBRARY.as_ref()).init(),
+        other => Err(other),
+    });
+    let failure = match &loaded {
+        Ok(nvml) => ask(nvml, send).err().map(|error| code(error).describe()),
+        Err(NvmlError::LibloadingError(_)) => Some("libnvidia-ml.so.1 was not found".to_owned()),
+        Err(_) => loaded.err().map(|error| code(error).describe()),
+    };
+    if let Some(reason) = failure {
+        send(Event::Gap(Topic::Driver, None, reason));
+    }
+    send(Event::Done);
+    // Shutting NVML down can take as long as starting it, and nobody is waiting.
+    std::process::exit(0);
+}
+
+fn ask(nvml: &Nvml, send: &mut dyn FnMut(Event)) -> Result<(), NvmlError> {
+    let count = nvml.device_count()?.min(limits::GPUS as u32);
+    send(Event::Driver(Driver {
+        version: nvml.sys_driver_version().ok(),
+        cuda_version: nvml
+            .sys_cuda_driver_version()
+            .ok()
+            .map(|version| format!("{}.{}", version / 1000, version % 1000 / 10)),
+        gpu_count: Some(count),
+        ..Driver::default()
+    }));
+    let mut readers: Vec<_> = (0..count)
+        .filter_map(|index| Reader::open(nvml, index, send))
+        .collect();
+    for reader in &mut readers {
+        reader.details();
+        reader.report(send);
+    }
+    readers.retain(|reader| reader.gpu.error.is_none());
+    for (position, from) in readers.iter().enumerate() {
+        for to in &readers[position + 1..] {
+            send(Event::Pair(pair(nvml, from, to)));
+        }
+    }
+    Ok(())
+}
+
+fn pair(nvml: &Nvml, from: &Reader, to: &Reader) -> GpuPair {
+    let p2p = |what| {
+        raw::p2p_status(&from.device, &to.device, what)
+            .ok()
+            .map(P2pStatus)
+    };
+    GpuPair {
+        from: from.index,
+        to: to.index,
+        level: nvml
+            .topology_common_ancestor(&from.device, &to.device)
+            .ok()
+            .map(|level| level.as_c()),
+        p2p_read: p2p(P2pCapabilitiesIndex::Read),
+        p2p_write: p2p(P2pCapabilitiesIndex::Write),
+        p2p_nvlink: p2p(P2pCapabilitiesIndex::NvLink),
+        p2p_unspecified: None,
+    }
+}
+
+struct Reader<'a> {
+    index: u32,
+    device: Device<'a>,
+    gpu: Gpu,
+    gaps: Vec<(Topic, String)>,
+}
+
+impl<'a> Reader<'a> {
+    fn open(nvml: &'a Nvml, index: u32, send: &mut dyn FnMut(Event)) -> Option<Self> {
+        let gpu = Gpu {
+            index: Some(index),
+            ..Gpu::default()
+        };
+        let device = match nvml.device_by_index(index) {
+            Ok(device) => device,
+            Err(error) => {
+                send(Event::Gpu(Box::new(Gpu {
+                    error: Some(code(error)),
+                    ..gpu
+                })));
+                return None;
+            }
+        };
+        let mut reader = Self {
+            index,
+            device,
+            gpu,
+            gaps: Vec::new(),
+        };
+        let info = reader.fact("its PCI address", |device| device.pci_info());
+        reader.gpu.address = info.as_ref().and_then(|info| info.bus_id.parse().ok());
+        reader.gpu.device = info.map(|info| PciId((info.pci_device_id >> 16) as u16));
+        reader.gpu.name = reader.fact("its name", |device| device.name());
+        reader.gpu.uuid = reader.fact("its UUID", |device| device.uuid());
+        reader.report(send);
+        Some(reader)
+    }
+
+    fn report(&mut self, send: &mut dyn FnMut(Event)) {
+        send(Event::Gpu(Box::new(self.gpu.clone())));
+        for (topic, reason) in self.gaps.drain(..).filter(|_| self.gpu.error.is_none()) {
+            send(Event::Gap(
+                topic,
+                Some(format!("GPU{}", self.index)),
+                reason,
+            ));
+        }
+    }
+
+    /// A failed call costs its one fact. "Not supported" is an answer, not a failure.
+    fn fact<T>(
+        &mut self,
+        what: &str,
+        call: impl FnOnce(&Device<'a>) -> Result<T, NvmlError>,
+    ) -> Option<T> {
+        if self.gpu.error.is_some() {
+            return None;
+        }
+        call(&self.device)
+            .map_err(|error| self.failed(Topic::Gpu, what, code(error)))
+            .ok()
+    }
+
+    fn failed(&mut self, topic: Topic, what: &str, error: DriverError) {
+        match error {
+            DriverError::GPU_LOST => self.gpu.error = Some(error),
+            DriverError::NOT_SUPPORTED | DriverError::NO_SUCH_FUNCTION if topic == Topic::Gpu => {}
+            _ => self
+                .gaps
+                .push((topic, format!("{what}: {}", error.describe()))),
+        }
+    }
+
+    fn mode(
+        &mut self,
+        generation: fn(&Device<'a>) -> Result<u32, NvmlError>,
+        width: fn(&Device<'a>) -> Result<u32, NvmlError>,
+    ) -> LinkMode {
+        LinkMode {
+            generation: self
+                .fact("its PCIe link", generation)
+                .and_then(Generation::new),
+            lanes: self.fact("its PCIe link", width).and_then(Lanes::new),
+        }
+    }
+
+    /// The link is sampled on either side of the load, and the load on either side of the link.
+    fn link_and_load(&mut self) {
+        let load = |reader: &mut Self| {
+            reader
+                .fact("its load", |device| device.utilization_rates())
+                .map(|rates| rates.gpu)
+        };
+        let first = (
+            load(self),
+            self.mode(
+                Device::current_pcie_link_gen,
+                Device::current_pcie_link_width,
+            ),
+        );
+        self.gpu.performance_state = self
+            .fact("its power state", |device| device.performance_state())
+            .map(|state| state.as_c())
+            .filter(|state| *state < 16);
+        if self.gpu.error.is_none()
+            && let Err(error) = links::read(&self.device, &mut self.gpu)
+        {
+            self.failed(Topic::Nvlink, "link states", error);
+        }
+        let second = (
+            self.mode(
+                Device::current_pcie_link_gen,
+                Device::current_pcie_link_width,
+            ),
+            load(self),
+        );
+        self.gpu.utilization_percent = first.0.min(second.1);
+        self.gpu.link = LinkMode {
+            generation: first.1.generation.max(second.0.generation),
+            lanes: first.1.lanes.max(second.0.lanes),
+        };
+    }
+
+    fn details(&mut self) {
+        self.link_and_load();
+        self.gpu.link_max = self.mode(Device::max_pcie_link_gen, Device::max_pcie_link_width);
+        self.gpu.own_max_generation = self
+            .fact("its PCIe link", raw::own_max_generation)
+            .and_then(Generation::new);
+        self.gpu.serial = self.fact("its serial number", |device| device.serial());
+        self.gpu.minor = self.fact("its device node", |device| device.minor_number());
+        let capability = self.fact("its compute capability", |device| {
+            device.cuda_compute_capability()
+        });
+        self.gpu.compute_capability =
+            capability.map(|capability| (capability.major as u32, capability.minor as u32));
+        self.gpu.memory_bytes = self
+            .fact("its memory size", |device| device.memory_info())
+            .map(|memory| memory.total);
+        self.gpu.bar1_bytes = self
+            .fact("its BAR1 size", |device| device.bar1_memory_info())
+            .map(|bar| bar.total);
+        self.gpu.cpu_affinity = self
+            .fact("its CPU affinity", |device| device.cpu_affinity(CPU_WORDS))
+            .map(|words| bits(&words).collect::<CpuSet>());
+        self.gpu.numa_affinity = self
+            .fact("its NUMA affinity", |device| {
+                device.memory_affinity(NODE_WORDS, 0)
+            })
+            .map(|words| bits(&words).map(NumaId).collect());
+        self.gpu.memory_node = self
+            .fact("its memory's node", |device| device.numa_node_id())
+            .filter(|node| *node != u32::MAX)
+            .map(NumaId);
+        self.gpu.mig = self
+            .fact("its MIG mode", |device| device.mig_mode())
+            .map(|mode| mode.current == 1);
+        self.gpu.virtualization = self
+            .fact("its virtualization mode", |device| {
+                device.virtualization_mode()
+            })
+            .map(|mode| mode.as_c());
+        self.gpu.fabric = self.fact("its fabric state", raw::fabric);
+        let processes = self.fact("its processes", |device| device.running_compute_processes());
+        self.gpu.pids =
+            processes.map(|processes| processes.iter().map(|process| process.pid).collect());
+    }
+}
+
+fn bits(words: &[std::ffi::c_ulong]) -> impl Iterator<Item = u32> {
+    let width = std::ffi::c_ulong::BITS;
+    (0..words.len() as u32 * width)
+        .filter(move |bit| words[(bit / width) as usize] >> (bit % width) & 1 == 1)
+}

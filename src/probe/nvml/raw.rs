@@ -1,0 +1,132 @@
+//! The NVML calls that nvml-wrapper lacks or gets wrong. All are getters.
+//!
+//! Each symbol is taken from the library's fields, since the methods of the same names panic on
+//! a driver that lacks one.
+#![allow(unsafe_code)]
+
+use crate::capture::Fabric;
+use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
+use nvml_wrapper::{Device, enum_wrappers::device::P2pCapabilitiesIndex};
+use nvml_wrapper_sys::bindings::{nvmlFieldValue_t, nvmlGpuFabricInfo_t, nvmlGpuFabricInfo_v3_t};
+use std::mem::zeroed;
+
+type Answer<T> = Result<T, NvmlError>;
+
+/// Reads (field, link) pairs in one call. The wrapper's version always asks about link 0.
+pub fn fields(device: &Device, wanted: &[(u32, u32)]) -> Vec<Option<u64>> {
+    // SAFETY: the struct is plain data, for which all zeros is valid.
+    let blank: nvmlFieldValue_t = unsafe { zeroed() };
+    // An entry that the driver leaves alone must not read as a success.
+    let entry = |&(field, link): &(u32, u32)| nvmlFieldValue_t {
+        fieldId: field,
+        scopeId: link,
+        nvmlReturn: 999,
+        ..blank
+    };
+    let mut values: Vec<_> = wanted.iter().map(entry).collect();
+    let answered =
+        nvml_sym(device.nvml().lib().nvmlDeviceGetFieldValues.as_ref()).and_then(|call| {
+            // SAFETY: the handle is live, and the count is the buffer's length.
+            nvml_try(unsafe { call(device.handle(), values.len() as i32, values.as_mut_ptr()) })
+        });
+    let number = |entry: &nvmlFieldValue_t| {
+        // SAFETY: the union was zeroed, and `valueType` names the member that the driver set.
+        unsafe {
+            match entry.valueType {
+                0 => Some(entry.value.dVal as u64),
+                1 => Some(entry.value.uiVal.into()),
+                2 | 3 => Some(entry.value.ullVal),
+                4 => entry.value.sllVal.try_into().ok(),
+                5 => entry.value.siVal.try_into().ok(),
+                6 => Some(entry.value.usVal.into()),
+                _ => None,
+            }
+        }
+    };
+    values
+        .iter()
+        .map(|entry| (answered.is_ok() && entry.nvmlReturn == 0).then(|| number(entry))?)
+        .collect()
+}
+
+/// Calls a getter whose last argument is where it writes one number.
+macro_rules! number {
+    ($device:expr, $symbol:ident $(, $argument:expr)*) => {{
+        let call = nvml_sym($device.nvml().lib().$symbol.as_ref())?;
+        let mut answer = u32::MAX;
+        // SAFETY: the handles are live, and `answer` outlives the call.
+        nvml_try(unsafe { call($device.handle(), $($argument,)* &mut answer) })?;
+        Ok(answer)
+    }};
+}
+
+/// The wrapper's version discards the answer.
+pub fn remote_type(device: &Device, link: u32) -> Answer<u32> {
+    number!(device, nvmlDeviceGetNvLinkRemoteDeviceType, link)
+}
+
+/// The wrapper's version fails on a sleeping link.
+pub fn link_state(device: &Device, link: u32) -> Answer<u32> {
+    number!(device, nvmlDeviceGetNvLinkState, link)
+}
+
+/// Unlike the wrapper's maximum, this is not already limited by the slot.
+pub fn own_max_generation(device: &Device) -> Answer<u32> {
+    number!(device, nvmlDeviceGetGpuMaxPcieLinkGeneration)
+}
+
+/// The wrapper's version fails on a status that is newer than it.
+pub fn p2p_status(from: &Device, to: &Device, what: P2pCapabilitiesIndex) -> Answer<u32> {
+    number!(from, nvmlDeviceGetP2PStatus, to.handle(), what.as_c())
+}
+
+pub fn fabric(device: &Device) -> Answer<Fabric> {
+    /// Version 2 of the struct, which NCCL asks for too.
+    const VERSION: u32 = 0x0200_0024;
+    let library = device.nvml().lib();
+    let fabric = |uuid: [u8; 16], status, clique, state: u8| {
+        let hex = format!("{:032x}", u128::from_be_bytes(uuid));
+        let cluster_uuid = (uuid != [0; 16]).then(|| {
+            [
+                &hex[..8],
+                &hex[8..12],
+                &hex[12..16],
+                &hex[16..20],
+                &hex[20..],
+            ]
+            .join("-")
+        });
+        Fabric {
+            state: state.into(),
+            status,
+            cluster_uuid,
+            clique: Some(clique),
+        }
+    };
+    let versioned = nvml_sym(library.nvmlDeviceGetGpuFabricInfoV.as_ref()).and_then(|call| {
+        // SAFETY: plain data, and larger than the version asked for.
+        let mut info = nvmlGpuFabricInfo_v3_t {
+            version: VERSION,
+            ..unsafe { zeroed() }
+        };
+        nvml_try(unsafe { call(device.handle(), &mut info) })?;
+        Ok(fabric(
+            info.clusterUuid,
+            info.status,
+            info.cliqueId,
+            info.state,
+        ))
+    });
+    versioned.or_else(|_| {
+        let call = nvml_sym(library.nvmlDeviceGetGpuFabricInfo.as_ref())?;
+        // SAFETY: plain data, which outlives the call.
+        let mut info: nvmlGpuFabricInfo_t = unsafe { zeroed() };
+        nvml_try(unsafe { call(device.handle(), &mut info) })?;
+        Ok(fabric(
+            info.clusterUuid,
+            info.status,
+            info.cliqueId,
+            info.state,
+        ))
+    })
+}

@@ -1,0 +1,259 @@
+//! The PCI tree in sysfs. Links are read only where GPU traffic can pass, which keeps the probe quick.
+
+use super::config;
+use super::files::{Files, why};
+use crate::capture::{Capture, PciFunction, Topic, limits};
+use crate::units::{CpuSet, Generation, Lanes, LinkMode, NumaId, PciAddress, PciClass, PciId};
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+
+pub const DEVICES: &str = "sys/bus/pci/devices";
+
+pub fn read(files: &dyn Files, capture: &mut Capture) {
+    let names = match files.list(DEVICES) {
+        Ok(names) if !names.is_empty() => names,
+        Ok(_) => return capture.add_gap(Topic::Pci, None, format!("/{DEVICES} is empty")),
+        Err(error) => {
+            return capture.add_gap(Topic::Pci, None, format!("/{DEVICES} {}", why(&error)));
+        }
+    };
+    let addresses = names.iter().filter_map(|name| {
+        name.parse::<PciAddress>()
+            .ok()
+            .filter(|address| address.to_string() == *name)
+    });
+    let mut functions: HashMap<PciAddress, PciFunction> = HashMap::new();
+    let mut lineages = Vec::new();
+    for address in addresses.take(limits::PCI_FUNCTIONS + 1) {
+        let lineage = lineage(
+            &files
+                .link(&format!("{DEVICES}/{address}"))
+                .unwrap_or_default(),
+            address,
+        );
+        // A trimmed recording can lack a bridge that a path still names.
+        for function in &lineage {
+            functions
+                .entry(function.address)
+                .or_insert_with(|| function.clone());
+        }
+        lineages.push((address, lineage));
+    }
+    let mut wanted = BTreeSet::new();
+    for (address, lineage) in lineages {
+        let Some(function) = functions.get_mut(&address) else {
+            continue;
+        };
+        identify(files, function, capture);
+        if function.is_of_interest() {
+            wanted.extend(lineage.iter().map(|function| function.address));
+        }
+    }
+    let mut functions: Vec<_> = functions.into_values().collect();
+    functions.sort_by_key(|function| function.address);
+    let slots = slots(files);
+    let has_iommu = files
+        .list("sys/kernel/iommu_groups")
+        .ok()
+        .map(|groups| !groups.is_empty());
+    for function in &mut functions {
+        if wanted.contains(&function.address) {
+            function.slot = slots.get(&function.address.card()).cloned();
+            Details {
+                files,
+                function,
+                capture,
+            }
+            .read(has_iommu);
+        } else if function.root_bus.is_some() {
+            function.numa_node = numa_node(files, function.address);
+        }
+    }
+    capture.pci = functions;
+}
+
+/// The function and the bridges above it, from the path that its link resolves to.
+fn lineage(target: &str, address: PciAddress) -> Vec<PciFunction> {
+    let mut lineage: Vec<PciFunction> = Vec::new();
+    let mut root_bus = None;
+    for part in target.split('/') {
+        if let Ok(address) = part.parse() {
+            let parent = lineage.last().map(|parent| parent.address);
+            let vmbus = target.contains("VMBUS") || target.contains("MSFT1000");
+            lineage.push(PciFunction {
+                parent,
+                root_bus: root_bus.take().filter(|_| parent.is_none()),
+                vmbus,
+                ..PciFunction::new(address)
+            });
+        } else if let Some(bus) = part.strip_prefix("pci").and_then(|bus| bus.parse().ok()) {
+            // Intel VMD starts a root bus under another device.
+            lineage.clear();
+            root_bus = Some(bus);
+        }
+    }
+    if lineage.last().is_some_and(|last| last.address == address) {
+        lineage
+    } else {
+        vec![PciFunction::new(address)]
+    }
+}
+
+fn identify(files: &dyn Files, function: &mut PciFunction, capture: &mut Capture) {
+    let path = |name| format!("{DEVICES}/{}/{name}", function.address);
+    (function.class, function.vendor, function.device) = (
+        files.value(&path("class")),
+        files.value(&path("vendor")),
+        files.value(&path("device")),
+    );
+    if function.class.is_none() {
+        capture.add_gap(
+            Topic::Pci,
+            Some(function.address.to_string()),
+            "the device's class is unreadable",
+        );
+    }
+}
+
+fn numa_node(files: &dyn Files, address: PciAddress) -> Option<NumaId> {
+    files
+        .value(&format!("{DEVICES}/{address}/numa_node"))
+        .map(NumaId)
+}
+
+fn slots(files: &dyn Files) -> HashMap<PciAddress, String> {
+    let address = |slot: &str| {
+        format!(
+            "{}.0",
+            files.text(&format!("sys/bus/pci/slots/{slot}/address"))?
+        )
+        .parse()
+        .ok()
+    };
+    files
+        .names("sys/bus/pci/slots")
+        .into_iter()
+        .filter_map(|slot| Some((address(&slot)?, slot)))
+        .collect()
+}
+
+struct Details<'a> {
+    files: &'a dyn Files,
+    function: &'a mut PciFunction,
+    capture: &'a mut Capture,
+}
+
+impl Details<'_> {
+    fn path(&self, name: &str) -> String {
+        format!("{DEVICES}/{}/{name}", self.function.address)
+    }
+
+    fn gap(&mut self, topic: Topic, reason: impl Into<String>) {
+        self.capture
+            .add_gap(topic, Some(self.function.address.to_string()), reason);
+    }
+
+    fn read(mut self, has_iommu: Option<bool>) {
+        if self.function.is_of_interest() {
+            self.endpoint(has_iommu);
+        }
+        if self.function.physical_function.is_some() {
+            return;
+        }
+        // Reading a link or config space would wake it.
+        if self
+            .files
+            .text(&self.path("power/runtime_status"))
+            .is_some_and(|status| status == "suspended")
+        {
+            return self.gap(Topic::PcieLink, "the device is asleep, and was not woken");
+        }
+        self.function.link = self.mode("current");
+        self.function.link_max = self.mode("max");
+        match self.files.read(&self.path("config"), config::SIZE as u64) {
+            Ok(config) if config.len() > config::UNPRIVILEGED_SIZE => {
+                config::apply(&config, self.function)
+            }
+            Ok(_) => self
+                .capture
+                .add_gap(Topic::Acs, None, "reading PCI config space needs root"),
+            Err(error) => self.capture.add_gap(
+                Topic::Acs,
+                None,
+                format!("PCI config space {}", why(&error)),
+            ),
+        }
+    }
+
+    fn mode(&mut self, which: &str) -> LinkMode {
+        let [speed, width] = ["speed", "width"].map(|what| {
+            match self
+                .files
+                .try_text(&self.path(&format!("{which}_link_{what}")))
+            {
+                Ok(text) => Some(text),
+                // Devices without the PCIe capability have no such files.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+                Err(error) => {
+                    self.gap(Topic::PcieLink, format!("a link attribute {}", why(&error)));
+                    None
+                }
+            }
+        });
+        let lanes = width
+            .as_ref()
+            .and_then(|width| Lanes::new(width.parse().ok()?));
+        // With no link, the speed register means nothing.
+        let linked = lanes.is_some() || width.is_none();
+        LinkMode {
+            generation: speed
+                .filter(|_| linked)
+                .and_then(|speed| Generation::from_speed(&speed)),
+            lanes,
+        }
+    }
+
+    fn endpoint(&mut self, has_iommu: Option<bool>) {
+        let files = self.files;
+        self.function.numa_node = numa_node(files, self.function.address);
+        if self.function.numa_node.is_none() {
+            let mask = || CpuSet::from_mask(&files.text(&self.path("local_cpus"))?).ok();
+            self.function.local_cpus = files.value(&self.path("local_cpulist")).or_else(mask);
+        }
+        self.function.driver = files.link_name(&self.path("driver"));
+        self.function.physical_function = files
+            .link_name(&self.path("physfn"))
+            .and_then(|name| name.parse().ok());
+        self.function.iommu_group = files
+            .link_name(&self.path("iommu_group"))
+            .and_then(|group| group.parse().ok());
+        self.function.iommu_type = match self.function.iommu_group {
+            Some(_) => files.text(&self.path("iommu_group/type")),
+            None => has_iommu.map(|_| "none".to_owned()),
+        };
+        if self.function.is_nvidia_gpu() {
+            self.function.bar1_bytes = files
+                .text(&self.path("resource"))
+                .and_then(|table| region_size(table.lines().nth(1)?));
+        } else if self.function.class == Some(PciClass::NVME) {
+            self.function.drive = files.names(&self.path("nvme")).into_iter().next();
+        } else if self.function.vendor == Some(PciId::MELLANOX)
+            && self.function.class == Some(PciClass::INFINIBAND)
+        {
+            // Product data is slow to read, and only these functions can be NVSwitch managers.
+            let data = files.read(&self.path("vpd"), 1024).unwrap_or_default();
+            self.function.manages_nvswitch = data.windows(11).any(|text| text == b"SMDL=SW_MNG");
+        }
+    }
+}
+
+/// `start end flags`, in hexadecimal. All zero is unused.
+fn region_size(line: &str) -> Option<u64> {
+    let mut numbers = line
+        .split_whitespace()
+        .map(|number| u64::from_str_radix(number.trim_start_matches("0x"), 16).ok());
+    let (start, end) = (numbers.next()??, numbers.next()??);
+    end.checked_sub(start)
+        .filter(|size| *size > 0)?
+        .checked_add(1)
+}

@@ -1,0 +1,234 @@
+//! The caller's surroundings, and the processes that use the GPUs.
+
+use super::Error;
+use super::files::{Disk, Files, field};
+use crate::capture::{Capture, Context, Process, Topic};
+use crate::units::{CpuSet, NumaId, parse_numa_list};
+use rustix::process::{Resource, getrlimit};
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::{env, fs, path::Path, sync::mpsc, thread, time::Duration, time::Instant};
+
+/// The only variables that a capture ever holds.
+const VARIABLES: [&str; 6] = [
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_DEVICE_ORDER",
+    "NCCL_IB_HCA",
+    "NCCL_IB_DISABLE",
+    "NCCL_TOPO_FILE",
+    "NCCL_NET_PLUGIN",
+];
+/// The kernel gives the first PID namespace this fixed number.
+const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
+
+pub fn read(
+    disk: Disk,
+    asked: &[u32],
+    timeout: Duration,
+    capture: &mut Capture,
+) -> Result<(), Error> {
+    let files: &dyn Files = &disk;
+    if let Some(pid) = asked
+        .iter()
+        .find(|pid| files.text(&format!("proc/{pid}/status")).is_none())
+    {
+        return Err(Error::NoProcess(*pid));
+    }
+    let mut pids: Vec<_> = capture
+        .gpus
+        .iter()
+        .flat_map(|gpu| gpu.pids.iter().flatten().copied())
+        .collect();
+    if asked.is_empty()
+        && files
+            .link("proc/1/ns/pid")
+            .or_else(|_| files.link("proc/self/ns/pid"))
+            .is_ok_and(|namespace| namespace != HOST_PID_NAMESPACE)
+    {
+        // The driver gives the host's numbers, which in here may be another process's.
+        for pid in pids.extract_if(.., |pid| !has_gpu_open(files, *pid)) {
+            capture.add_gap(
+                Topic::Process,
+                Some(format!("pid {pid}")),
+                "it runs outside this container",
+            );
+        }
+    }
+    if !asked.is_empty() {
+        pids = asked.to_vec();
+    }
+    pids.sort_unstable();
+    pids.dedup();
+    let mut context = own_context();
+    context.processes = read_all(disk, pids, timeout, capture);
+    capture.context = Some(context);
+    Ok(())
+}
+
+fn own_context() -> Context {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let is_set = |name: &&str| env::var_os(name).is_some();
+    Context {
+        cpus: allowed_cpus(&status),
+        memory_nodes: allowed_nodes(&status),
+        environment: VARIABLES
+            .iter()
+            .filter_map(|name| {
+                Some((
+                    name.to_string(),
+                    env::var_os(name)?.to_string_lossy().into_owned(),
+                ))
+            })
+            .collect(),
+        confined: ["/.dockerenv", "/run/.containerenv", "/.singularity.d"]
+            .iter()
+            .any(|marker| Path::new(marker).exists())
+            || [
+                "SLURM_JOB_ID",
+                "PBS_JOBID",
+                "LSB_JOBID",
+                "KUBERNETES_SERVICE_HOST",
+                "NVIDIA_VISIBLE_DEVICES",
+                "container",
+            ]
+            .iter()
+            .any(is_set),
+        default_topology_file: Path::new("/var/run/nvidia-topologyd/virtualTopology.xml").exists(),
+        memlock_bytes: getrlimit(Resource::Memlock).current,
+        processes: Vec::new(),
+    }
+}
+
+fn allowed_cpus(status: &str) -> Option<CpuSet> {
+    field(status, "Cpus_allowed_list")?.parse().ok()
+}
+
+fn allowed_nodes(status: &str) -> Option<Vec<NumaId>> {
+    parse_numa_list(field(status, "Mems_allowed_list")?).ok()
+}
+
+fn has_gpu_open(files: &dyn Files, pid: u32) -> bool {
+    let is_gpu = |fd: &String| {
+        files
+            .link(&format!("proc/{pid}/fd/{fd}"))
+            .is_ok_and(|target| target.starts_with("/dev/nvidia"))
+    };
+    files.names(&format!("proc/{pid}/fd")).iter().any(is_gpu)
+}
+
+/// Counting pages walks a process's page tables, which takes long for a large or a stuck one.
+fn read_all(disk: Disk, pids: Vec<u32>, timeout: Duration, capture: &mut Capture) -> Vec<Process> {
+    if pids.is_empty() {
+        return Vec::new();
+    }
+    let deadline = Instant::now() + timeout;
+    let (sender, receiver) = mpsc::channel();
+    let queue = pids.clone();
+    thread::spawn(move || {
+        queue
+            .into_iter()
+            .try_for_each(|pid| sender.send(process(&disk, pid)).ok())
+    });
+    let mut processes = Vec::new();
+    for pid in pids {
+        let mut gap = |reason| capture.add_gap(Topic::Process, Some(format!("pid {pid}")), reason);
+        match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(Some(process)) => {
+                if process.resident_bytes.is_none() {
+                    gap("seeing where its pages are needs root or its owner");
+                }
+                processes.push(process);
+            }
+            Ok(None) => gap("it has ended, or is hidden"),
+            Err(_) => gap("it could not be read within the timeout"),
+        }
+    }
+    processes
+}
+
+fn process(disk: &Disk, pid: u32) -> Option<Process> {
+    let files: &dyn Files = disk;
+    let status = files.text(&format!("proc/{pid}/status"))?;
+    // The process's own list is only its main thread's.
+    let threads = files
+        .names(&format!("proc/{pid}/task"))
+        .into_iter()
+        .filter_map(|thread| {
+            allowed_cpus(&files.text(&format!("proc/{pid}/task/{thread}/status"))?)
+        });
+    let environ = files
+        .read(&format!("proc/{pid}/environ"), 4 << 20)
+        .unwrap_or_default();
+    let environ = String::from_utf8_lossy(&environ);
+    let variables = environ
+        .split('\0')
+        .filter_map(|entry| entry.split_once('='))
+        .filter(|entry| VARIABLES[..2].contains(&entry.0));
+    Some(Process {
+        pid,
+        name: field(&status, "Name").map(str::to_owned),
+        cpus: threads
+            .chain(allowed_cpus(&status))
+            .reduce(|all, cpus| all.union(&cpus)),
+        memory_nodes: allowed_nodes(&status),
+        resident_bytes: disk
+            .file(&format!("proc/{pid}/numa_maps"))
+            .ok()
+            .and_then(|maps| resident_bytes(BufReader::new(maps))),
+        environment: variables
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect(),
+    })
+}
+
+fn resident_bytes(maps: impl BufRead) -> Option<BTreeMap<NumaId, u64>> {
+    let mut bytes = BTreeMap::new();
+    for line in maps.split(b'\n') {
+        let line = line.ok()?;
+        let line = String::from_utf8_lossy(&line);
+        let values = || line.split(' ').filter_map(|word| word.split_once('='));
+        // Shared and huge pages are mapped as files, and are the process's own all the same.
+        let own = [
+            "/dev/shm/",
+            "/dev/zero",
+            "/memfd:",
+            "/SYSV",
+            "/anon_hugepage",
+            "/dev/hugepages/",
+        ];
+        if values()
+            .any(|(key, file)| key == "file" && !own.iter().any(|start| file.starts_with(start)))
+        {
+            continue;
+        }
+        let page = values()
+            .find(|value| value.0 == "kernelpagesize_kB")
+            .and_then(|value| value.1.parse().ok())
+            .unwrap_or(4u64);
+        for (key, pages) in values() {
+            if let Some((node, pages)) = key
+                .strip_prefix('N')
+                .and_then(|node| node.parse().ok())
+                .zip(pages.parse::<u64>().ok())
+            {
+                let total: &mut u64 = bytes.entry(NumaId(node)).or_default();
+                *total = total.saturating_add(pages.saturating_mul(page).saturating_mul(1024));
+            }
+        }
+    }
+    Some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_count_at_their_own_size_and_libraries_do_not_count() {
+        let maps = "7f00 prefer (many):0-1 anon=3 N0=1 N1=2 kernelpagesize_kB=4\n\
+                    7f10 default file=/anon_hugepage\\040(deleted) huge N1=2 kernelpagesize_kB=2048\n\
+                    7f20 default file=/usr/lib/libcuda.so mapped=900 N0=900 kernelpagesize_kB=4\n";
+        let expected = [(NumaId(0), 4096), (NumaId(1), 8192 + (4 << 20))];
+        assert_eq!(resident_bytes(maps.as_bytes()), Some(expected.into()));
+    }
+}

@@ -1,0 +1,233 @@
+//! The lines that say which machine a report is about, and what was not seen of it.
+
+use super::page::{Page, Tone};
+use crate::report::{Arrangement, Device, DeviceKind, Machine, NotSeen, Subject};
+use crate::units::{names, numa_list};
+use indexmap::IndexMap;
+
+pub fn title(subject: &Subject) -> String {
+    let caveat = if subject.reconstructed {
+        ", reconstructed, not recorded"
+    } else {
+        ""
+    };
+    format!(
+        "{} ({}{caveat})",
+        subject.host.as_deref().unwrap_or("Unnamed host"),
+        subject.source.describe()
+    )
+}
+
+pub fn memory(bytes: u64) -> String {
+    match bytes >> 20 {
+        mebibytes @ 0..1024 => format!("{mebibytes} MiB"),
+        mebibytes => format!("{} GiB", (mebibytes + 512) / 1024),
+    }
+}
+
+/// `8 x A, 2 x B`
+fn tally(items: impl Iterator<Item = String>) -> String {
+    let mut counts: IndexMap<String, usize> = IndexMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+        .iter()
+        .map(|(item, count)| format!("{count} x {item}"))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn joined(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    parts
+        .into_iter()
+        .flatten()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+pub fn machine(page: &mut Page, machine: &Machine, devices: &[Device]) {
+    let of_kind = |kind| devices.iter().filter(move |device| device.kind == kind);
+    let has_gpus = of_kind(DeviceKind::Gpu).next().is_some();
+    let gpus = tally(of_kind(DeviceKind::Gpu).map(|gpu| {
+        gpu.model
+            .clone()
+            .unwrap_or("GPU of unknown model".to_owned())
+    }));
+    let mig: Vec<_> = devices
+        .iter()
+        .filter(|device| device.gpu.as_ref().is_some_and(|gpu| gpu.mig == Some(true)))
+        .map(|gpu| &gpu.name)
+        .collect();
+    let nics = devices
+        .iter()
+        .filter_map(|device| device.nic.as_ref())
+        .map(|nic| {
+            let layer = match nic.link_layer.as_deref() {
+                Some("Ethernet") => "RoCE",
+                Some(layer) => layer,
+                None if nic.rdma => "RDMA",
+                None => "without RDMA",
+            };
+            let state = if nic.active == Some(false) {
+                Some("down".to_owned())
+            } else {
+                nic.port_rate.map(|rate| rate.in_bits())
+            };
+            state.map_or(layer.to_owned(), |state| format!("{layer} ({state})"))
+        });
+    let sockets = machine.sockets.map(|sockets| match &machine.cpu_model {
+        Some(model) => format!("{sockets} x {model}"),
+        None => names::count(sockets, "socket"),
+    });
+    let counts = [(machine.cores, "core"), (machine.threads, "thread")]
+        .map(|(count, noun)| count.map(|count| names::count(count, noun)));
+    let driver = machine
+        .driver_version
+        .as_ref()
+        .map(|version| format!("driver {version}"));
+    let mut fields = vec![
+        (
+            "Machine",
+            joined([
+                machine.product.clone(),
+                machine.is_guest.then(|| "a virtual machine".to_owned()),
+            ]),
+        ),
+        (
+            "CPUs",
+            joined(
+                [sockets.or(machine.cpu_model.clone())]
+                    .into_iter()
+                    .chain(counts),
+            ),
+        ),
+        ("NUMA", numa(machine, has_gpus)),
+        (
+            "GPUs",
+            joined([
+                Some(gpus),
+                driver.filter(|_| has_gpus),
+                (!mig.is_empty()).then(|| format!("MIG on {}", names::devices(mig))),
+            ]),
+        ),
+        (
+            "NVLink",
+            if has_gpus {
+                nvlink(machine, devices)
+            } else {
+                String::new()
+            },
+        ),
+        ("NICs", tally(nics)),
+    ];
+    fields.retain(|field| !field.1.is_empty());
+    page.fields("  ", &fields);
+}
+
+fn numa(machine: &Machine, has_gpus: bool) -> String {
+    let (cpuless, nodes): (Vec<_>, Vec<_>) = machine
+        .numa_nodes
+        .iter()
+        .partition(|node| node.cpus.as_ref().is_some_and(|cpus| cpus.is_empty()));
+    let total: Option<u64> = nodes
+        .iter()
+        .try_fold(0u64, |total, node| total.checked_add(node.memory_bytes?));
+    let cpuless: Vec<_> = cpuless.iter().map(|node| node.id).collect();
+    // With no GPU rows below, this is the only place that gives each node's CPUs.
+    let each: Vec<_> = nodes
+        .iter()
+        .filter(|_| !has_gpus)
+        .filter_map(|node| Some(format!("node {} has CPUs {}", node.id, node.cpus.as_ref()?)))
+        .collect();
+    let summary = joined([
+        (!nodes.is_empty()).then(|| names::count(nodes.len(), "node")),
+        total.filter(|total| *total > 0).map(memory),
+        (!cpuless.is_empty()).then(|| {
+            format!(
+                "and {} without CPUs ({})",
+                cpuless.len(),
+                numa_list(&cpuless)
+            )
+        }),
+    ]);
+    [summary]
+        .into_iter()
+        .chain(each)
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+fn nvlink(machine: &Machine, devices: &[Device]) -> String {
+    let mut counts: Vec<_> = devices
+        .iter()
+        .filter_map(|device| device.gpu.as_ref()?.nvlinks_up)
+        .filter(|links| *links > 0)
+        .collect();
+    counts.sort_unstable();
+    counts.dedup();
+    let links = match counts[..] {
+        [] => None,
+        [links] => Some(format!("{} a GPU", names::count(links, "link"))),
+        [least, .., most] => Some(format!("{least} to {most} links a GPU")),
+    };
+    let switches = match (machine.nvlink_arrangement, machine.nvswitches) {
+        (Arrangement::Nvswitch, Some(chips)) => format!(" ({})", names::count(chips, "chip")),
+        (Arrangement::Nvswitch, None) if machine.nvswitch_inferred => {
+            " (inferred: the peers are hidden)".to_owned()
+        }
+        (Arrangement::Nvswitch, None) if links.is_some() => " (not visible on PCI)".to_owned(),
+        (_, Some(chips)) => format!(" ({chips} NVSwitch chips are on the bus)"),
+        _ => String::new(),
+    };
+    let domains = machine
+        .nvlink_domains
+        .iter()
+        .map(|domain| Some(format!("multi-node domain {domain}")));
+    joined(
+        [
+            Some(format!(
+                "{}{switches}",
+                machine.nvlink_arrangement.describe()
+            )),
+            links,
+        ]
+        .into_iter()
+        .chain(domains),
+    )
+}
+
+pub fn not_seen(page: &mut Page, gaps: &[NotSeen]) {
+    if !gaps.is_empty() {
+        page.heading("Not seen");
+    }
+    for gap in gaps {
+        let devices = match gap.devices.len() {
+            0 => String::new(),
+            _ if gap.devices[0].starts_with("GPU") => {
+                format!(" ({})", names::devices(&gap.devices))
+            }
+            _ => format!(" ({})", names::some_of(&gap.devices, 3)),
+        };
+        page.item(
+            "  ",
+            Tone::Plain,
+            "    ",
+            &format!("{}{devices}: {}", gap.what, gap.reason),
+        );
+    }
+}
+
+/// Says that figures are PCIe's where NVLink was not seen; loudly for a model that has it.
+pub fn nvlink_caveat(page: &mut Page, observed: bool, unseen_on: &[String]) {
+    if !unseen_on.is_empty() {
+        page.gap();
+        let text = format!(
+            "{} can have NVLink, and this source does not show it. What is given here is the PCIe route; real GPU-to-GPU paths may be far faster.",
+            names::devices(unseen_on)
+        );
+        page.item("NVLINK NOT OBSERVED: ", Tone::Caution, "  ", &text);
+    } else if !observed {
+        page.gap();
+        page.paragraph("NVLink was not observed, so what is given here is the PCIe route.");
+    }
+}

@@ -1,0 +1,68 @@
+//! `topo tree`.
+
+use super::{NotSeen, Subject};
+use crate::units::{Ceiling, CpuSet, LinkMode, NumaId, PciAddress, Rate};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Tree {
+    pub schema: &'static str,
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub nodes: Vec<NumaBranch>,
+    pub not_seen: Vec<NotSeen>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct NumaBranch {
+    /// Null for what has no known node.
+    pub numa: Option<NumaId>,
+    pub cpus: Option<CpuSet>,
+    pub memory_bytes: Option<u64>,
+    pub children: Vec<Branch>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum BranchKind {
+    RootBus,
+    Switch,
+    Gpu,
+    Nic,
+    Nvme,
+    Nvswitch,
+    Other,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Branch {
+    pub kind: BranchKind,
+    /// `GPU0`, `NIC1`; several where one function has several RDMA devices.
+    pub devices: Vec<String>,
+    pub pci: Option<PciAddress>,
+    pub description: String,
+    /// The link above it. Functions of one card each show the link that they share.
+    pub link: Option<PcieState>,
+    /// What the links under a switch add up to, when that is more than its own carries.
+    #[serde(rename = "oversubscribed_gbytes_per_s")]
+    pub oversubscribed: Option<Rate>,
+    pub children: Vec<Branch>,
+}
+
+/// The three facts about a PCIe link, kept apart.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct PcieState {
+    pub port: Option<PciAddress>,
+    pub device_max: LinkMode,
+    pub port_max: LinkMode,
+    pub negotiated: LinkMode,
+    /// What the ceiling is worked out from: an idle GPU's link counts at its full speed.
+    pub counted: LinkMode,
+    pub ceiling: Option<Ceiling>,
+    /// What the reported state would carry, whether or not it is believed.
+    #[serde(rename = "reported_gbytes_per_s")]
+    pub reported: Option<Rate>,
+    /// Why there is no ceiling.
+    pub doubt: Option<&'static str>,
+}

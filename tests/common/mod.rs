@@ -1,0 +1,78 @@
+//! Runs the real binary, cut off from the surroundings of whoever runs the tests.
+#![allow(dead_code, reason = "each test program uses a part")]
+
+use serde_json::Value;
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+pub const EXAMPLES: [&str; 12] = [
+    "dgx-h100", "dgx-a100", "dgx2", "dgx1-v100", "dgx1-p100", "power8-p100", "gb200", "b300", "h20", "rtx-pro-5000", "desktop", "cloud-vm",
+];
+
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Run {
+    /// Standard output, of a run that must have ended with status 0.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.status, 0, "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// Standard output as JSON, of a run that must have ended with status 0 or 1.
+    #[track_caller]
+    pub fn json(self) -> Value {
+        assert!(matches!(self.status, 0 | 1), "status {}: {}", self.status, self.stderr);
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// Standard error, of a run that must have ended with status 2 and printed no data.
+    #[track_caller]
+    pub fn refused(self) -> String {
+        assert_eq!((self.status, self.stdout.as_str()), (2, ""), "{}", self.stderr);
+        self.stderr
+    }
+}
+
+pub fn command(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_topo"));
+    command.args(args).env_clear().env("PATH", "/usr/bin:/bin").stdin(Stdio::null());
+    command
+}
+
+pub fn run(command: &mut Command) -> Run {
+    command.output().unwrap().into()
+}
+
+pub fn topo(args: &[&str]) -> Run {
+    run(&mut command(args))
+}
+
+/// With `input` on standard input.
+pub fn piped(args: &[&str], input: impl AsRef<[u8]>) -> Run {
+    let mut child = command(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // topo may refuse before it has read everything.
+    let _ = child.stdin.take().unwrap().write_all(input.as_ref());
+    child.wait_with_output().unwrap().into()
+}
+
+/// An example's capture, to plant faults in.
+pub fn capture(example: &str) -> Value {
+    topo(&["capture", &format!("example:{example}")]).json()
+}
+
+/// Undoes wrapping, so that a sentence can be looked for.
+pub fn unwrapped(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
