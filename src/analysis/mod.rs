@@ -2,6 +2,7 @@
 
 pub mod arrangement;
 pub mod classify;
+pub mod cuda;
 pub mod diff;
 pub mod export;
 pub mod fabric;
