@@ -15,7 +15,12 @@ fn build(name: &str, flags: &[&str]) -> PathBuf {
     std::fs::create_dir_all(&folder).unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/nvml/standin.c");
     let unfinished = folder.join(std::process::id().to_string());
-    let status = Command::new("cc").args(["-shared", "-fPIC", source]).args(flags).arg("-o").arg(&unfinished).status();
+    let status = Command::new("cc")
+        .args(["-shared", "-fPIC", source])
+        .args(flags)
+        .arg("-o")
+        .arg(&unfinished)
+        .status();
     assert!(status.unwrap().success());
     std::fs::rename(unfinished, folder.join("libnvidia-ml.so.1")).unwrap();
     folder
@@ -33,14 +38,26 @@ struct Host {
 impl Host {
     /// `settings` are the stand-in's variables: `NVLINK=pairs LOST=1`.
     fn new(settings: &str) -> Self {
-        let settings = settings.split_whitespace().map(|setting| setting.split_once('=').unwrap());
-        let settings = settings.map(|(name, value)| (format!("STANDIN_{name}"), value.to_owned())).collect();
-        Self { tree: Tree::server(), driver: &DRIVER, settings }
+        let settings = settings
+            .split_whitespace()
+            .map(|setting| setting.split_once('=').unwrap());
+        let settings = settings
+            .map(|(name, value)| (format!("STANDIN_{name}"), value.to_owned()))
+            .collect();
+        Self {
+            tree: Tree::server(),
+            driver: &DRIVER,
+            settings,
+        }
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = common::command(&[&args[..1], &["--root", self.tree.root()], &args[1..]].concat());
-        command.env("LD_LIBRARY_PATH", self.driver).env("STANDIN_GPUS", GPUS.join(",")).envs(self.settings.clone());
+        let mut command =
+            common::command(&[&args[..1], &["--root", self.tree.root()], &args[1..]].concat());
+        command
+            .env("LD_LIBRARY_PATH", self.driver)
+            .env("STANDIN_GPUS", GPUS.join(","))
+            .envs(self.settings.clone());
         command
     }
 
@@ -66,7 +83,10 @@ fn direct_links_join_their_peers_at_the_nominal_rate() {
     let show = Host::new("NVLINK=pairs").show();
     assert_eq!(row(&show), ["NV12", "NODE", "SYS"]);
     assert_eq!(show["matrix"]["GPU2"]["GPU3"]["pcie_label"], "SYS");
-    assert_eq!(show["matrix"]["GPU2"]["GPU3"]["ceiling"]["gbytes_per_s"], 300.0);
+    assert_eq!(
+        show["matrix"]["GPU2"]["GPU3"]["ceiling"]["gbytes_per_s"],
+        300.0
+    );
     assert_eq!(show["machine"]["nvlink_arrangement"], "bridged-pairs");
 }
 
@@ -74,7 +94,10 @@ fn direct_links_join_their_peers_at_the_nominal_rate() {
 fn each_link_is_asked_about_itself() {
     let capture = Host::new("NVLINK=switch").run(&["capture"]).json();
     let link = &capture["gpus"][1]["nvlinks"][5];
-    assert_eq!((&link["errors"]["replay"], &link["peer_type"], &link["peer"]), (&json!(105), &json!(2), &Value::Null));
+    assert_eq!(
+        (&link["errors"]["replay"], &link["peer_type"], &link["peer"]),
+        (&json!(105), &json!(2), &Value::Null)
+    );
 }
 
 #[test]
@@ -100,24 +123,40 @@ fn a_lost_gpu_does_not_hide_the_others() {
         let show = host.show();
         assert_eq!(row(&show), ["PIX", "NV18", "NV18"]);
         assert_eq!(show["devices"][1]["pci"], GPUS[1]);
-        assert!(host.text().contains("GPU (GPU1): the GPU has fallen off the bus"));
+        assert!(
+            host.text()
+                .contains("GPU (GPU1): the GPU has fallen off the bus")
+        );
     }
 }
 
 #[test]
 fn missing_symbols_cost_only_their_facts() {
-    let show = Host { driver: &OLD_DRIVER, ..Host::new("NVLINK=pairs") }.show();
+    let show = Host {
+        driver: &OLD_DRIVER,
+        ..Host::new("NVLINK=pairs")
+    }
+    .show();
     assert_eq!(row(&show), ["NV12", "NODE", "SYS"]);
-    assert_eq!(show["matrix"]["GPU0"]["GPU1"]["ceiling"]["gbytes_per_s"], 300.0);
+    assert_eq!(
+        show["matrix"]["GPU0"]["GPU1"]["ceiling"]["gbytes_per_s"],
+        300.0
+    );
 }
 
 #[test]
 fn a_hung_driver_leaves_what_sysfs_gave() {
     for setting in ["NVLINK=switch HANG=init", "NVLINK=switch HANG=0"] {
-        let show = Host::new(setting).run(&["show", "--json", "--timeout", "0.5"]).json();
+        let show = Host::new(setting)
+            .run(&["show", "--json", "--timeout", "0.5"])
+            .json();
         assert_eq!(row(&show), ["PIX", "NODE", "SYS"]);
         assert_eq!(show["nvlink_observed"], false);
-        assert!(show["not_seen"].to_string().contains("did not answer within 0.5 s"));
+        assert!(
+            show["not_seen"]
+                .to_string()
+                .contains("did not answer within 0.5 s")
+        );
     }
 }
 
@@ -130,20 +169,37 @@ fn a_crash_in_the_library_keeps_what_came_before() {
 
 #[test]
 fn each_refusal_to_start_has_its_own_words() {
-    for (code, words) in [(9, "module is not loaded"), (18, "different versions"), (4, "no permission"), (28, "no GPU was found")] {
-        assert!(Host::new(&format!("INIT={code}")).text().contains(words), "{words}");
+    for (code, words) in [
+        (9, "module is not loaded"),
+        (18, "different versions"),
+        (4, "no permission"),
+        (28, "no GPU was found"),
+    ] {
+        assert!(
+            Host::new(&format!("INIT={code}")).text().contains(words),
+            "{words}"
+        );
     }
 }
 
 #[test]
 fn a_container_numbers_the_gpus_that_it_was_given_first() {
     let show = Host::new("GPUS=0000:91:00.0").show();
-    assert_eq!((&show["devices"][0]["pci"], &show["devices"][1]["pci"]), (&json!(GPUS[3]), &json!(GPUS[0])));
+    assert_eq!(
+        (&show["devices"][0]["pci"], &show["devices"][1]["pci"]),
+        (&json!(GPUS[3]), &json!(GPUS[0]))
+    );
 }
 
 #[test]
 fn without_a_pci_tree_only_the_driver_labels_pairs() {
-    let sandbox = |settings| Host { tree: Tree::with_nodes(&[0, 1]), ..Host::new(settings) }.show();
+    let sandbox = |settings| {
+        Host {
+            tree: Tree::with_nodes(&[0, 1]),
+            ..Host::new(settings)
+        }
+        .show()
+    };
     assert_eq!(row(&sandbox("")), [Value::Null, Value::Null, Value::Null]);
     assert_eq!(row(&sandbox("LEVEL=40")), ["NODE"; 3]);
     assert_eq!(row(&sandbox("NVLINK=switch")), ["NV18"; 3]);
@@ -154,40 +210,90 @@ fn the_drivers_label_is_kept_beside_the_traced_one() {
     let host = Host::new("LEVEL=50");
     let show = host.show();
     let cell = &show["matrix"]["GPU0"]["GPU2"];
-    assert_eq!((&cell["label"], &cell["driver_label"]), (&json!("NODE"), &json!("SYS")));
-    assert!(host.text().contains("NODE* traced as NODE, but the driver says SYS"));
+    assert_eq!(
+        (&cell["label"], &cell["driver_label"]),
+        (&json!("NODE"), &json!("SYS"))
+    );
+    assert!(
+        host.text()
+            .contains("NODE* traced as NODE, but the driver says SYS")
+    );
 }
 
 #[test]
 fn c2c_fabric_and_p2p_are_read() {
     let host = Host::new("NVLINK=switch C2C=10 FABRIC=3 P2P=9");
     let show = host.show();
-    assert_eq!(show["machine"]["nvlink_domains"], json!(["abababab-abab-abab-abab-abababababab.7"]));
+    assert_eq!(
+        show["machine"]["nvlink_domains"],
+        json!(["abababab-abab-abab-abab-abababababab.7"])
+    );
     assert_eq!(show["matrix"]["GPU1"]["GPU0"]["p2p"], "#9");
-    assert!(host.text().contains("GPU to memory 450 all GPUs: 10 C2C links"));
+    assert!(
+        host.text()
+            .contains("GPU to memory 450 all GPUs: 10 C2C links")
+    );
 }
 
 #[test]
 fn a_capture_gives_the_answers_that_the_live_host_gave() {
     let host = Host::new("NVLINK=pairs DOWN=0:4 LOST=3");
-    let live = |args: &[&str]| common::run(host.command(args).env("NCCL_IB_HCA", "mlx5_9").env("CUDA_VISIBLE_DEVICES", "1,0"));
+    let live = |args: &[&str]| {
+        common::run(
+            host.command(args)
+                .env("NCCL_IB_HCA", "mlx5_9")
+                .env("CUDA_VISIBLE_DEVICES", "1,0"),
+        )
+    };
     let capture = live(&["capture"]).ok();
-    for args in [&["show"][..], &["show", "--json"], &["tree"], &["check"], &["bandwidth"], &["path", "GPU0", "NIC0"], &["place", "--count", "2"]] {
+    for args in [
+        &["show"][..],
+        &["show", "--json"],
+        &["tree"],
+        &["check"],
+        &["bandwidth"],
+        &["path", "GPU0", "NIC0"],
+        &["place", "--count", "2"],
+    ] {
         let (live, stored) = (live(args), piped(&[args, &["-"]].concat(), &capture));
         assert!(!live.stdout.is_empty(), "{args:?}: {}", live.stderr);
-        assert_eq!((live.status, live.stdout), (stored.status, stored.stdout), "{args:?}");
+        assert_eq!(
+            (live.status, live.stdout),
+            (stored.status, stored.stdout),
+            "{args:?}"
+        );
     }
 }
 
 #[test]
 fn an_anonymized_capture_has_no_identifiers_and_the_same_matrix() {
     let host = Host::new("NVLINK=switch FABRIC=3");
-    let capture = |args: &[&str]| common::run(host.command(args).env("CUDA_VISIBLE_DEVICES", "GPU-5ec4e702")).ok();
+    let capture = |args: &[&str]| {
+        common::run(
+            host.command(args)
+                .env("CUDA_VISIBLE_DEVICES", "GPU-5ec4e702"),
+        )
+        .ok()
+    };
     let (plain, anonymous) = (capture(&["capture"]), capture(&["capture", "--anonymize"]));
-    for secret in ["secret-host", "GPU-5ec4e7", "1655ec4e7", "5ec4:e700", "5e:c4:e7", "enx5ec4e7", "abababab"] {
-        assert!(plain.contains(secret) && !anonymous.contains(secret), "{secret}");
+    for secret in [
+        "secret-host",
+        "GPU-5ec4e7",
+        "1655ec4e7",
+        "5ec4:e700",
+        "5e:c4:e7",
+        "enx5ec4e7",
+        "abababab",
+    ] {
+        assert!(
+            plain.contains(secret) && !anonymous.contains(secret),
+            "{secret}"
+        );
     }
-    assert_eq!(piped(&["show", "-", "--json"], anonymous).json()["matrix"], host.show()["matrix"]);
+    assert_eq!(
+        piped(&["show", "-", "--json"], anonymous).json()["matrix"],
+        host.show()["matrix"]
+    );
 }
 
 #[test]
@@ -198,8 +304,16 @@ fn calls_grow_with_gpus_times_links_and_four_a_pair() {
         let log = host.tree.path("calls");
         common::run(host.command(&["capture"]).env("STANDIN_LOG", &log)).ok();
         let calls = std::fs::read_to_string(log).unwrap();
-        let count = |words: &[&str]| calls.lines().filter(|call| words.iter().any(|word| call.contains(word))).count();
-        assert_eq!(count(&["P2PStatus", "CommonAncestor"]), 4 * gpus * (gpus - 1) / 2);
+        let count = |words: &[&str]| {
+            calls
+                .lines()
+                .filter(|call| words.iter().any(|word| call.contains(word)))
+                .count()
+        };
+        assert_eq!(
+            count(&["P2PStatus", "CommonAncestor"]),
+            4 * gpus * (gpus - 1) / 2
+        );
         // Three for each of 18 links, one for each of 18 indexes that are no link, and two for the GPU.
         assert_eq!(count(&["NvLink", "FieldValues"]), gpus * (3 * 18 + 18 + 2));
         assert_eq!(count(&["Set", "Reset"]), 0);
@@ -210,6 +324,11 @@ fn calls_grow_with_gpus_times_links_and_four_a_pair() {
 fn a_rank_is_mapped_through_the_visible_devices() {
     let host = Host::new("");
     let mut command = host.command(&["place", "--rank", "--json"]);
-    let placement = common::run(command.env("CUDA_VISIBLE_DEVICES", "3,2,0").env("LOCAL_RANK", "1")).json();
+    let placement = common::run(
+        command
+            .env("CUDA_VISIBLE_DEVICES", "3,2,0")
+            .env("LOCAL_RANK", "1"),
+    )
+    .json();
     assert_eq!(placement["gpus"][0]["name"], "GPU2");
 }

@@ -17,10 +17,14 @@ fn show(tree: &Tree) -> Value {
 #[test]
 fn labels_follow_the_tree() {
     let tree = Tree::server();
-    tree.gpu("pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:03.0/0000:a0:00.0/0000:a1:00.0/0000:a2:00.0", 0);
+    tree.gpu(
+        "pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:03.0/0000:a0:00.0/0000:a1:00.0/0000:a2:00.0",
+        0,
+    );
     tree.gpu("pci0000:10/0000:10:02.0/0000:b0:00.0", 0);
     let show = show(&tree);
-    let row = ["GPU1", "GPU2", "GPU3", "GPU4", "GPU5", "NIC0"].map(|other| show["matrix"]["GPU0"][other]["label"].clone());
+    let row = ["GPU1", "GPU2", "GPU3", "GPU4", "GPU5", "NIC0"]
+        .map(|other| show["matrix"]["GPU0"][other]["label"].clone());
     assert_eq!(row, ["PIX", "NODE", "SYS", "PXB", "PHB", "PIX"]);
     assert_eq!(show["devices"][3]["cpus"], "4-7");
     assert_eq!(show["devices"][6]["os_name"], "mlx5_0");
@@ -30,18 +34,29 @@ fn labels_follow_the_tree() {
 
 #[test]
 fn an_unknown_node_is_known_only_on_a_one_node_machine() {
-    for (nodes, label, candidates, numa) in
-        [(&[0][..], json!("NODE"), Value::Null, json!([0])), (&[0, 8], Value::Null, json!(["NODE", "SYS"]), Value::Null)]
-    {
+    for (nodes, label, candidates, numa) in [
+        (&[0][..], json!("NODE"), Value::Null, json!([0])),
+        (&[0, 8], Value::Null, json!(["NODE", "SYS"]), Value::Null),
+    ] {
         let tree = Tree::with_nodes(nodes);
         tree.write("sys/devices/system/node/node255/cpulist", "\n");
-        for (path, address) in [("pci0000:10/0000:10:01.0", GPUS[0]), ("pci0000:20/0000:20:01.0", GPUS[2])] {
+        for (path, address) in [
+            ("pci0000:10/0000:10:01.0", GPUS[0]),
+            ("pci0000:20/0000:20:01.0", GPUS[2]),
+        ] {
             tree.gpu(&format!("{path}/{address}"), -1);
             tree.attribute(address, "local_cpulist", "0-7");
         }
         let show = show(&tree);
         let cell = &show["matrix"]["GPU0"]["GPU1"];
-        assert_eq!((&cell["label"], &cell["candidates"], &show["devices"][0]["numa"]), (&label, &candidates, &numa));
+        assert_eq!(
+            (
+                &cell["label"],
+                &cell["candidates"],
+                &show["devices"][0]["numa"]
+            ),
+            (&label, &candidates, &numa)
+        );
     }
 }
 
@@ -58,7 +73,12 @@ fn hyper_v_node_zero_is_not_believed() {
 #[test]
 fn a_vmd_domain_is_its_own_root_bus() {
     let tree = Tree::server();
-    tree.function("pci0000:10/0000:10:05.5/pci10000:00/10000:00:02.0/10000:01:00.0", "0x010802", "0x144d", 0);
+    tree.function(
+        "pci0000:10/0000:10:05.5/pci10000:00/10000:00:02.0/10000:01:00.0",
+        "0x010802",
+        "0x144d",
+        0,
+    );
     let show = show(&tree);
     assert_eq!(show["devices"][5]["pci"], "10000:01:00.0");
     assert_eq!(show["matrix"]["GPU0"]["NVME0"]["label"], "NODE");
@@ -67,12 +87,31 @@ fn a_vmd_domain_is_its_own_root_bus() {
 #[test]
 fn bmc_video_and_plain_virtual_functions_are_no_devices() {
     let tree = Tree::server();
-    tree.function("pci0000:00/0000:00:1c.0/0000:02:00.0", "0x030000", "0x1a03", 0);
-    tree.function("pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:02.0/0000:15:00.2", "0x020000", "0x15b3", 0);
-    tree.link("sys/bus/pci/devices/0000:15:00.2/physfn", &format!("../{NIC}"));
+    tree.function(
+        "pci0000:00/0000:00:1c.0/0000:02:00.0",
+        "0x030000",
+        "0x1a03",
+        0,
+    );
+    tree.function(
+        "pci0000:10/0000:10:01.0/0000:11:00.0/0000:12:02.0/0000:15:00.2",
+        "0x020000",
+        "0x15b3",
+        0,
+    );
+    tree.link(
+        "sys/bus/pci/devices/0000:15:00.2/physfn",
+        &format!("../{NIC}"),
+    );
     assert_eq!(show(&tree)["devices"].as_array().unwrap().len(), 5);
-    let (usual, all) = (run(&tree, &["tree"]).ok(), run(&tree, &["tree", "--all"]).ok());
-    assert!(usual.contains("0000:02:00.0 display device") && !usual.contains("0000:15:00.2"), "{usual}");
+    let (usual, all) = (
+        run(&tree, &["tree"]).ok(),
+        run(&tree, &["tree", "--all"]).ok(),
+    );
+    assert!(
+        usual.contains("0000:02:00.0 display device") && !usual.contains("0000:15:00.2"),
+        "{usual}"
+    );
     assert!(all.contains("0000:15:00.2"), "{all}");
 }
 
@@ -83,8 +122,14 @@ fn what_is_no_width_is_unknown_and_costs_only_that_link() {
         tree.attribute(GPUS[2], "current_link_width", width);
         tree.attribute("0000:20:01.0", "current_link_width", width);
         let show = show(&tree);
-        assert_eq!(show["matrix"]["GPU0"]["GPU1"]["ceiling"], json!({"gbytes_per_s": 31.51, "complete": true}));
-        assert_eq!(show["matrix"]["GPU0"]["GPU2"]["ceiling"]["complete"], false, "{width}");
+        assert_eq!(
+            show["matrix"]["GPU0"]["GPU1"]["ceiling"],
+            json!({"gbytes_per_s": 31.51, "complete": true})
+        );
+        assert_eq!(
+            show["matrix"]["GPU0"]["GPU2"]["ceiling"]["complete"], false,
+            "{width}"
+        );
     }
 }
 
@@ -99,7 +144,14 @@ fn acs_is_read_from_full_config_space_and_unknown_from_a_short_one() {
     tree.attribute("0000:12:00.0", "config", &config);
     tree.attribute("0000:12:01.0", "config", &config[..64]);
     let capture = run(&tree, &["capture"]).json();
-    let function = |address| capture["pci"].as_array().unwrap().iter().find(|f| f["address"] == address).unwrap();
+    let function = |address| {
+        capture["pci"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|f| f["address"] == address)
+            .unwrap()
+    };
     assert_eq!(function("0000:12:00.0")["acs_control"], 0x1d);
     assert_eq!(function("0000:12:00.0")["role"], "downstream");
     assert_eq!(function("0000:12:01.0")["acs_control"], Value::Null);
@@ -110,27 +162,46 @@ fn acs_is_read_from_full_config_space_and_unknown_from_a_short_one() {
 fn a_sleeping_device_is_not_read() {
     let tree = Tree::server();
     tree.attribute(GPUS[2], "power/runtime_status", "suspended\n");
-    assert!(unwrapped(&run(&tree, &["show"]).ok()).contains("(0000:21:00.0): the device is asleep"));
+    assert!(
+        unwrapped(&run(&tree, &["show"]).ok()).contains("(0000:21:00.0): the device is asleep")
+    );
 }
 
 #[test]
 fn a_host_without_gpus_still_shows_what_it_has() {
     let tree = Tree::with_nodes(&[0, 1]);
     tree.function("pci0000:00/0000:00:03.0", "0x020000", "0x1af4", 1);
-    tree.write("sys/devices/pci0000:00/0000:00:03.0/virtio1/net/eth0/speed", "-1\n");
-    tree.link("sys/class/net/eth0", "../../devices/pci0000:00/0000:00:03.0/virtio1/net/eth0");
+    tree.write(
+        "sys/devices/pci0000:00/0000:00:03.0/virtio1/net/eth0/speed",
+        "-1\n",
+    );
+    tree.link(
+        "sys/class/net/eth0",
+        "../../devices/pci0000:00/0000:00:03.0/virtio1/net/eth0",
+    );
     insta::assert_snapshot!(run(&tree, &["show"]).ok());
 }
 
 #[test]
 fn a_wrong_root_is_refused() {
     let empty = tempfile::tempdir().unwrap();
-    assert!(topo(&["--root", empty.path().to_str().unwrap()]).refused().contains("no sys folder"));
-    assert!(topo(&["--root", "/no/such/root"]).refused().contains("/no/such/root: No such file"));
+    assert!(
+        topo(&["--root", empty.path().to_str().unwrap()])
+            .refused()
+            .contains("no sys folder")
+    );
+    assert!(
+        topo(&["--root", "/no/such/root"])
+            .refused()
+            .contains("/no/such/root: No such file")
+    );
 }
 
 #[test]
 fn this_host_can_be_probed() {
     let show = topo(&["--json", "--no-nvml"]).json();
-    assert_eq!((&show["schema"], &show["source"]), (&json!("topo.show/1"), &json!("probe")));
+    assert_eq!(
+        (&show["schema"], &show["source"]),
+        (&json!("topo.show/1"), &json!("probe"))
+    );
 }

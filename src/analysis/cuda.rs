@@ -5,7 +5,11 @@ use crate::model::{Device, Topology};
 /// The GPUs that CUDA can count, in the order that CUDA_DEVICE_ORDER=PCI_BUS_ID gives them.
 pub fn in_bus_order(topology: &Topology) -> Vec<&Device> {
     let listed = topology.capture.driver.gpu_count.is_some() && !topology.capture.driver.cut_short;
-    let opens = |gpu: &&Device| topology.record(gpu).map_or(!listed, |record| record.error.is_none());
+    let opens = |gpu: &&Device| {
+        topology
+            .record(gpu)
+            .map_or(!listed, |record| record.error.is_none())
+    };
     let mut gpus: Vec<_> = topology.gpus().filter(opens).collect();
     gpus.sort_by_key(|gpu| gpu.address);
     gpus
@@ -18,14 +22,25 @@ pub fn visible<'a>(topology: &'a Topology, variable: Option<&str>) -> Vec<Option
     let Some(list) = variable else {
         return all.into_iter().map(Some).collect();
     };
-    let uuid = |gpu: &Device| topology.record(gpu).and_then(|record| record.uuid.as_deref());
+    let uuid = |gpu: &Device| {
+        topology
+            .record(gpu)
+            .and_then(|record| record.uuid.as_deref())
+    };
     let entry = |entry: &str| {
-        if entry.starts_with("MIG-") || entry.starts_with("GPU-") && all.iter().any(|gpu| uuid(gpu).is_none()) {
+        if entry.starts_with("MIG-")
+            || entry.starts_with("GPU-") && all.iter().any(|gpu| uuid(gpu).is_none())
+        {
             Some(None)
         } else if entry.starts_with("GPU-") {
             // A UUID may be cut short, as long as only one GPU has that start.
-            let mut named = all.iter().filter(|gpu| uuid(gpu).is_some_and(|uuid| uuid.starts_with(entry)));
-            named.next().filter(|_| named.next().is_none()).map(|gpu| Some(*gpu))
+            let mut named = all
+                .iter()
+                .filter(|gpu| uuid(gpu).is_some_and(|uuid| uuid.starts_with(entry)));
+            named
+                .next()
+                .filter(|_| named.next().is_none())
+                .map(|gpu| Some(*gpu))
         } else {
             all.get(entry.parse::<usize>().ok()?).map(|gpu| Some(*gpu))
         }
@@ -42,7 +57,9 @@ mod tests {
         let topology = topology(&example("h20"));
         let names = |list| {
             let gpus = super::visible(&topology, list).into_iter();
-            gpus.map(|gpu| gpu.map_or("?", |gpu| &gpu.name)).collect::<Vec<_>>().join(" ")
+            gpus.map(|gpu| gpu.map_or("?", |gpu| &gpu.name))
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         assert_eq!(names(Some("3,6,5")), "GPU3 GPU6 GPU5");
         assert_eq!(names(Some("0,2,-1,1")), "GPU0 GPU2");

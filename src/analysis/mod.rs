@@ -1,7 +1,10 @@
 //! Pure functions from the model to reports.
 
 pub mod arrangement;
+pub mod bandwidth;
 pub mod classify;
+pub mod collective;
+pub mod contention;
 pub mod cuda;
 pub mod diff;
 pub mod export;
@@ -9,7 +12,10 @@ pub mod fabric;
 pub mod flow;
 pub mod hops;
 pub mod machine;
+pub mod measured;
 pub mod nics;
+pub mod path;
+pub mod place;
 pub mod route;
 pub mod rules;
 pub mod show;

@@ -279,3 +279,11 @@ pub fn to_host(topology: &Topology, device: &Device, links: Links) -> Option<Cei
         links,
     )
 }
+
+/// Every link's rate, by [`Step::channel`].
+pub fn capacities(topology: &Topology) -> Vec<Option<Rate>> {
+    topology
+        .links()
+        .flat_map(|link| [topology.link(link).rate(); 2])
+        .collect()
+}

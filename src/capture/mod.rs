@@ -7,6 +7,7 @@ mod anonymize;
 mod context;
 pub mod fabric;
 mod gpu;
+pub mod measurement;
 mod pci;
 mod validate;
 

@@ -1,6 +1,6 @@
 //! The commands, and their help.
 
-use super::{capture, check, diff, examples, export, fabric, show};
+use super::{bandwidth, capture, check, diff, examples, export, fabric, place, show};
 
 /// How a GPU machine is wired, how fast each path can be, and what is wrong with it
 #[derive(clap::Parser)]
@@ -23,8 +23,14 @@ pub enum Command {
     Show(show::ShowArgs),
     /// The PCIe tree by NUMA node, with each link's state
     Tree(show::TreeArgs),
+    /// Every hop between two devices, and which one limits
+    Path(bandwidth::PathArgs),
+    /// The ceiling matrix, contention, ring all-reduce, and measurements against ceilings
+    Bandwidth(bandwidth::BandwidthArgs),
     /// What is wrong, what it costs, and how to fix it; sets the exit status
     Check(check::Args),
+    /// Which GPUs, NICs and CPUs a job should use; can run the job there
+    Place(place::Args),
     /// How two machines differ, or which of many are the odd ones
     Diff(diff::Args),
     /// A picture, a web page, or a file for Slurm or NCCL

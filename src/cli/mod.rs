@@ -1,8 +1,11 @@
 //! Arguments, files and exit statuses.
 
+mod bandwidth;
+mod bind;
 mod capture;
 mod check;
 mod command;
+mod devices;
 mod diff;
 mod examples;
 mod export;
@@ -10,6 +13,7 @@ mod fabric;
 mod files;
 mod fleet;
 mod output;
+mod place;
 mod show;
 mod source;
 mod status;
@@ -40,6 +44,9 @@ fn dispatch(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Show(args) => show::show(args),
         Command::Tree(args) => show::tree(args),
+        Command::Path(args) => bandwidth::path(args),
+        Command::Bandwidth(args) => bandwidth::bandwidth(args),
+        Command::Place(args) => place::run(args),
         Command::Check(args) => check::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Export(args) => export::run(args),

@@ -4,6 +4,7 @@ mod error;
 pub mod fabric;
 mod hwloc;
 mod json;
+pub mod measurement;
 mod nccl;
 pub mod text;
 mod xml;

@@ -1,5 +1,6 @@
 //! Reports as text, pictures and other programs' files.
 
+pub mod bandwidth;
 pub mod check;
 pub mod diff;
 pub mod escape;
@@ -7,7 +8,10 @@ pub mod export;
 pub mod fabric;
 pub mod findings;
 pub mod grid;
+mod measured;
 pub mod page;
+pub mod path;
+pub mod place;
 pub mod show;
 pub mod smi;
 pub mod summary;

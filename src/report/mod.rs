@@ -1,5 +1,6 @@
 //! What analyses return. The JSON that commands print is these types, so keys are never renamed or removed.
 
+pub mod bandwidth;
 pub mod check;
 pub mod diff;
 pub mod examples;
@@ -8,6 +9,8 @@ pub mod fabric;
 mod finding;
 pub mod fleet;
 mod machine;
+pub mod path;
+pub mod place;
 pub mod show;
 pub mod tree;
 

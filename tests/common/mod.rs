@@ -8,7 +8,18 @@ use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
 pub const EXAMPLES: [&str; 12] = [
-    "dgx-h100", "dgx-a100", "dgx2", "dgx1-v100", "dgx1-p100", "power8-p100", "gb200", "b300", "h20", "rtx-pro-5000", "desktop", "cloud-vm",
+    "dgx-h100",
+    "dgx-a100",
+    "dgx2",
+    "dgx1-v100",
+    "dgx1-p100",
+    "power8-p100",
+    "gb200",
+    "b300",
+    "h20",
+    "rtx-pro-5000",
+    "desktop",
+    "cloud-vm",
 ];
 
 pub struct Run {
@@ -20,7 +31,11 @@ pub struct Run {
 impl From<Output> for Run {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -35,21 +50,35 @@ impl Run {
     /// Standard output as JSON, of a run that must have ended with status 0 or 1.
     #[track_caller]
     pub fn json(self) -> Value {
-        assert!(matches!(self.status, 0 | 1), "status {}: {}", self.status, self.stderr);
+        assert!(
+            matches!(self.status, 0 | 1),
+            "status {}: {}",
+            self.status,
+            self.stderr
+        );
         serde_json::from_str(&self.stdout).unwrap()
     }
 
     /// Standard error, of a run that must have ended with status 2 and printed no data.
     #[track_caller]
     pub fn refused(self) -> String {
-        assert_eq!((self.status, self.stdout.as_str()), (2, ""), "{}", self.stderr);
+        assert_eq!(
+            (self.status, self.stdout.as_str()),
+            (2, ""),
+            "{}",
+            self.stderr
+        );
         self.stderr
     }
 }
 
 pub fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_topo"));
-    command.args(args).env_clear().env("PATH", "/usr/bin:/bin").stdin(Stdio::null());
+    command
+        .args(args)
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .stdin(Stdio::null());
     command
 }
 
@@ -63,7 +92,12 @@ pub fn topo(args: &[&str]) -> Run {
 
 /// With `input` on standard input.
 pub fn piped(args: &[&str], input: impl AsRef<[u8]>) -> Run {
-    let mut child = command(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command(args)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // topo may refuse before it has read everything.
     let _ = child.stdin.take().unwrap().write_all(input.as_ref());
     child.wait_with_output().unwrap().into()

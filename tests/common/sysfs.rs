@@ -6,7 +6,12 @@ use std::path::PathBuf;
 
 pub struct Tree(tempfile::TempDir);
 
-pub const GPUS: [&str; 4] = ["0000:13:00.0", "0000:14:00.0", "0000:21:00.0", "0000:91:00.0"];
+pub const GPUS: [&str; 4] = [
+    "0000:13:00.0",
+    "0000:14:00.0",
+    "0000:21:00.0",
+    "0000:91:00.0",
+];
 pub const NIC: &str = "0000:15:00.0";
 
 impl Tree {
@@ -15,7 +20,10 @@ impl Tree {
         let tree = Self(tempfile::tempdir().unwrap());
         tree.write("proc/sys/kernel/hostname", "secret-host");
         for (position, id) in ids.iter().enumerate() {
-            tree.write(&format!("sys/devices/system/node/node{id}/cpulist"), format!("{}-{}", position * 4, position * 4 + 3));
+            tree.write(
+                &format!("sys/devices/system/node/node{id}/cpulist"),
+                format!("{}-{}", position * 4, position * 4 + 3),
+            );
         }
         tree
     }
@@ -30,7 +38,10 @@ impl Tree {
         tree.gpu(&format!("pci0000:90/0000:90:01.0/{}", GPUS[3]), 1);
         let nic = format!("{switch}/0000:12:02.0/{NIC}");
         tree.function(&nic, "0x020700", "0x15b3", 0);
-        tree.link("sys/class/infiniband/mlx5_0", &format!("../../devices/{nic}/infiniband/mlx5_0"));
+        tree.link(
+            "sys/class/infiniband/mlx5_0",
+            &format!("../../devices/{nic}/infiniband/mlx5_0"),
+        );
         for (file, text) in [
             ("node_guid", "5ec4:e700:0000:0001"),
             ("ports/1/state", "4: ACTIVE"),
@@ -40,7 +51,10 @@ impl Tree {
         ] {
             tree.write(&format!("sys/devices/{nic}/infiniband/mlx5_0/{file}"), text);
         }
-        tree.write(&format!("sys/devices/{nic}/net/enx5ec4e7000003/address"), "5e:c4:e7:00:00:03");
+        tree.write(
+            &format!("sys/devices/{nic}/net/enx5ec4e7000003/address"),
+            "5e:c4:e7:00:00:03",
+        );
         tree
     }
 
@@ -73,17 +87,31 @@ impl Tree {
     /// Adds a function at a path under /sys/devices, and the bridges above it, all at Gen4 x16.
     pub fn function(&self, path: &str, class: &str, vendor: &str, numa: i32) {
         let (above, address) = path.rsplit_once('/').unwrap();
-        if self.path(&format!("sys/bus/pci/devices/{address}")).exists() {
+        if self
+            .path(&format!("sys/bus/pci/devices/{address}"))
+            .exists()
+        {
             return;
         }
         if above.rsplit('/').next().unwrap().contains('.') {
             self.function(above, "0x060400", "0x8086", numa);
         }
         let (speed, numa) = ("16.0 GT/s PCIe", numa.to_string());
-        let links = [("current_link_speed", speed), ("max_link_speed", speed), ("current_link_width", "16"), ("max_link_width", "16")];
-        for (name, text) in [("class", class), ("vendor", vendor), ("numa_node", &numa)].into_iter().chain(links) {
+        let links = [
+            ("current_link_speed", speed),
+            ("max_link_speed", speed),
+            ("current_link_width", "16"),
+            ("max_link_width", "16"),
+        ];
+        for (name, text) in [("class", class), ("vendor", vendor), ("numa_node", &numa)]
+            .into_iter()
+            .chain(links)
+        {
             self.write(&format!("sys/devices/{path}/{name}"), format!("{text}\n"));
         }
-        self.link(&format!("sys/bus/pci/devices/{address}"), &format!("../../../devices/{path}"));
+        self.link(
+            &format!("sys/bus/pci/devices/{address}"),
+            &format!("../../../devices/{path}"),
+        );
     }
 }

@@ -1,0 +1,95 @@
+//! Binds this process to a placement's CPUs and memory, and becomes the user's command.
+#![allow(unsafe_code)]
+
+use super::output;
+use crate::report::place::Placement;
+use crate::units::{CpuSet, NumaId};
+use std::ffi::{OsString, c_ulong};
+use std::{io, os::unix::process::CommandExt, process::Command};
+
+const WORD_BITS: u32 = c_ulong::BITS;
+/// Linux 5.15 and later.
+const MPOL_PREFERRED_MANY: libc::c_int = 5;
+
+/// Returns only on failure. A binding that the kernel refuses is reported, and the command still runs.
+pub fn execute(placement: &Placement, command: &[OsString]) -> anyhow::Error {
+    // With one GPU's place unknown, binding to the others' could shut it out.
+    let cpus: Option<Vec<_>> = placement
+        .gpus
+        .iter()
+        .map(|seat| seat.cpus.clone())
+        .collect();
+    if let Some(cpus) = cpus.and_then(|all| all.into_iter().reduce(|a, b| a.union(&b)))
+        && let Err(error) = bind_cpus(&cpus)
+    {
+        output::tell(&format!("cannot bind to CPUs {cpus}: {error}"));
+    }
+    if let Some(nodes) = placement
+        .gpus
+        .iter()
+        .map(|seat| seat.memory_node)
+        .collect::<Option<Vec<_>>>()
+        && let Err(error) = prefer_memory(&nodes)
+    {
+        output::tell(&format!("cannot prefer local memory: {error}"));
+    }
+    let mut program = Command::new(&command[0]);
+    // A choice of NICs that the user has already made stands.
+    let variables = placement
+        .environment
+        .iter()
+        .filter(|(name, _)| **name != "NCCL_IB_HCA" || std::env::var_os(name).is_none());
+    let error = program.args(&command[1..]).envs(variables).exec();
+    anyhow::Error::new(error).context(format!("cannot run {}", command[0].display()))
+}
+
+/// Sized to fit, since a host can have more CPUs than `cpu_set_t` holds.
+fn mask(bits: impl Iterator<Item = u32>) -> Vec<c_ulong> {
+    let mut words = Vec::new();
+    for bit in bits {
+        let word = (bit / WORD_BITS) as usize;
+        words.resize(words.len().max(word + 1), 0);
+        words[word] |= 1 << (bit % WORD_BITS);
+    }
+    words
+}
+
+fn checked(result: libc::c_long) -> io::Result<()> {
+    if result == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
+}
+
+fn bind_cpus(cpus: &CpuSet) -> io::Result<()> {
+    let words = mask(cpus.iter());
+    // SAFETY: the kernel reads exactly the given number of bytes of the mask.
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_sched_setaffinity,
+            0,
+            size_of_val(&words[..]),
+            words.as_ptr(),
+        )
+    })
+}
+
+/// A preference, not a strict binding, which would kill a job that outgrows the node.
+fn prefer_memory(nodes: &[NumaId]) -> io::Result<()> {
+    let words = mask(nodes.iter().map(|node| node.0));
+    let mode = if nodes.iter().all(|node| *node == nodes[0]) {
+        libc::MPOL_PREFERRED
+    } else {
+        MPOL_PREFERRED_MANY
+    };
+    // SAFETY: the kernel reads one bit fewer than it is told, which is exactly the mask.
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_set_mempolicy,
+            mode,
+            words.as_ptr(),
+            words.len() * WORD_BITS as usize + 1,
+        )
+    })
+}
