@@ -1,1 +1,59 @@
-//! The switch fabric between hosts.
+//! Fabric files to cabling. The format is told from the content.
+
+mod design;
+mod iblinkinfo;
+mod ibnetdiscover;
+mod ibnetdiscover_ports;
+mod infiniband;
+mod lldp;
+mod neighbours;
+
+pub use design::{example, examples};
+pub use neighbours::Survey;
+
+use super::ImportError;
+use crate::capture::fabric::{Cabling, limits};
+
+/// Reads one file. LLDP output does not say whose it is, so that takes the file's name.
+pub fn read(text: &str, file_name: &str) -> Result<Cabling, ImportError> {
+    if text.trim_start().starts_with('{') {
+        let mut survey = Survey::default();
+        survey.add(text, file_name)?;
+        return survey.finish();
+    }
+    // A terminal log can start with any amount of other text.
+    for line in text.lines().map(str::trim) {
+        if ibnetdiscover::recognises(line) {
+            return ibnetdiscover::read(text);
+        } else if ibnetdiscover_ports::recognises(line) {
+            return ibnetdiscover_ports::read(text);
+        } else if iblinkinfo::recognises(line) {
+            return iblinkinfo::read(text);
+        } else if design::recognises(line) {
+            return design::read(text);
+        }
+    }
+    Err(ImportError::new(
+        "not a fabric: expected the output of ibnetdiscover, iblinkinfo or \
+         `lldpctl -f json0`, or a design",
+    ))
+}
+
+/// Lines without their padding, numbered from 1.
+fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines().map(str::trim))
+}
+
+fn within(count: usize, limit: usize, what: &str) -> Result<(), String> {
+    if count > limit {
+        return Err(format!("more than the limit of {limit} {what}"));
+    }
+    Ok(())
+}
+
+fn checked_name(name: &str) -> Result<&str, String> {
+    within(name.len(), limits::NAME_BYTES, "bytes in a name").map(|()| name)
+}
+
+#[cfg(test)]
+mod tests;
