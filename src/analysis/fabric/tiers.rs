@@ -1,0 +1,97 @@
+//! Bandwidth down and up at each tier, from the cables that are there.
+
+use super::ratio;
+use crate::model::fabric::{Fabric, LinkId, NodeId, Outage};
+use crate::report::fabric::Tier;
+use crate::units::Rate;
+
+pub fn name(tier: usize) -> String {
+    match ["host", "leaf", "spine", "core"].get(tier) {
+        Some(name) => (*name).to_owned(),
+        None => format!("tier {tier}"),
+    }
+}
+
+/// One switch's cables.
+pub struct Sides {
+    pub down: Vec<LinkId>,
+    pub up: Vec<LinkId>,
+}
+
+impl Sides {
+    pub fn of(Fabric { wiring, tiers, .. }: &Fabric, switch: NodeId) -> Self {
+        let down = wiring.to_adapters(switch).chain(tiers.down(wiring, switch));
+        Self {
+            down: down.map(|hop| hop.link).collect(),
+            up: tiers.up(wiring, switch).map(|hop| hop.link).collect(),
+        }
+    }
+
+    pub fn oversubscription(&self, fabric: &Fabric) -> Option<f64> {
+        let total = |links: &[LinkId]| fabric.wiring.total_rate(links.iter().copied());
+        ratio(total(&self.down)?.gbytes(), total(&self.up)?.gbytes())
+    }
+}
+
+pub fn summarise(fabric: &Fabric, outage: Option<&Outage>) -> Vec<Tier> {
+    (1..=fabric.tiers.members.len())
+        .map(|tier| one(fabric, tier, outage))
+        .collect()
+}
+
+fn one(fabric: &Fabric, tier: usize, outage: Option<&Outage>) -> Tier {
+    let wiring = &fabric.wiring;
+    let members = &fabric.tiers.members[tier - 1];
+    let is_up = |link: &LinkId| !outage.is_some_and(|outage| outage.is_down(*link));
+    let sides: Vec<_> = (members.iter())
+        .filter(|switch| wiring.hops(**switch).any(|hop| is_up(&hop.link)))
+        .map(|switch| {
+            let mut sides = Sides::of(fabric, *switch);
+            sides.down.retain(is_up);
+            sides.up.retain(is_up);
+            sides
+        })
+        .collect();
+    let is_seen = members.iter().all(|switch| wiring[*switch].surveyed);
+    let down = sides.iter().flat_map(|it| it.down.iter().copied());
+    let up = sides.iter().flat_map(|it| it.up.iter().copied());
+    let loaded = || {
+        sides
+            .iter()
+            .filter(|it| is_seen && !it.down.is_empty() && !it.up.is_empty())
+    };
+    let overall = |counts: &dyn Fn(&LinkId) -> bool| {
+        let down = wiring.total_rate(
+            loaded()
+                .flat_map(|it| it.down.iter().copied())
+                .filter(counts),
+        );
+        let up = wiring.total_rate(loaded().flat_map(|it| it.up.iter().copied()));
+        ratio(down.map(Rate::gbytes)?, up.map(Rate::gbytes)?)
+    };
+    let is_spare = |link: &LinkId| {
+        let mut hosts = wiring
+            .cable(*link)
+            .ends
+            .iter()
+            .filter_map(|end| wiring.host_of(end.node));
+        hosts.any(|host| wiring.hosts[host].spare)
+    };
+    let oversubscription = overall(&|_| true);
+    let worst = loaded()
+        .filter_map(|it| it.oversubscription(fabric))
+        .max_by(f64::total_cmp);
+    Tier {
+        tier,
+        name: name(tier),
+        switches: sides.len(),
+        down_links: down.clone().count(),
+        up_links: is_seen.then(|| up.clone().count()),
+        down_gbytes_per_s: wiring.total_rate(down.clone()),
+        up_gbytes_per_s: wiring.total_rate(up).filter(|_| is_seen),
+        oversubscription,
+        worst_oversubscription: oversubscription.and(worst),
+        oversubscription_without_spares: overall(&|link| !is_spare(link))
+            .filter(|_| down.into_iter().any(|link| is_spare(&link))),
+    }
+}

@@ -1,0 +1,171 @@
+//! Each switch's tier, counted up from the hosts, and which switches are cabled alike.
+
+use super::{Hop, NodeId, Wiring, distinct};
+use petgraph::unionfind::UnionFind;
+use std::collections::VecDeque;
+
+/// Alike switches are found by trying a few neighbours, which keeps the work linear.
+const CANDIDATES: usize = 8;
+
+pub struct Tiers {
+    /// 1 is a leaf. None for an adapter, or a switch with no path to any.
+    tier: Vec<Option<usize>>,
+    /// Switches of one class have (nearly) the same switches above them.
+    class: Vec<NodeId>,
+    /// The switches of each tier, lowest first.
+    pub members: Vec<Vec<NodeId>>,
+}
+
+impl Tiers {
+    pub fn infer(wiring: &Wiring) -> Self {
+        let tier = fold_empty_branches(wiring, distances_from_leaves(wiring));
+        let mut members = vec![Vec::new(); tier.iter().flatten().copied().max().unwrap_or(0)];
+        for &switch in &wiring.switches {
+            if let Some(tier) = tier[switch] {
+                members[tier - 1].push(switch);
+            }
+        }
+        let mut tiers = Self {
+            tier,
+            class: Vec::new(),
+            members,
+        };
+        tiers.class = tiers.classes(wiring);
+        tiers
+    }
+
+    pub fn of(&self, switch: NodeId) -> Option<usize> {
+        self.tier[switch]
+    }
+
+    pub fn class(&self, switch: NodeId) -> NodeId {
+        self.class[switch]
+    }
+
+    pub fn leaves(&self) -> &[NodeId] {
+        self.members.first().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn up(&self, wiring: &Wiring, switch: NodeId) -> impl Iterator<Item = Hop> {
+        let hops = wiring.to_switches(switch).iter().copied();
+        hops.filter(move |hop| self.of(hop.to) > self.of(switch))
+    }
+
+    /// To lower switches; adapters are not included.
+    pub fn down(&self, wiring: &Wiring, switch: NodeId) -> impl Iterator<Item = Hop> {
+        let hops = wiring.to_switches(switch).iter().copied();
+        hops.filter(move |hop| self.of(hop.to) < self.of(switch))
+    }
+
+    fn classes(&self, wiring: &Wiring) -> Vec<NodeId> {
+        let mut above = vec![Vec::new(); wiring.node_count()];
+        for &switch in &wiring.switches {
+            above[switch] = distinct(self.up(wiring, switch).map(|hop| hop.to));
+        }
+        let mut best_below = vec![None; wiring.node_count()];
+        for &switch in &wiring.switches {
+            let below = self.down(wiring, switch).map(|hop| hop.to);
+            best_below[switch] = below.max_by_key(|lower| above[*lower].len());
+        }
+        let mut classes = UnionFind::new(wiring.node_count());
+        for &switch in &wiring.switches {
+            let candidates = distinct(above[switch].iter().filter_map(|upper| best_below[*upper]));
+            for other in candidates.into_iter().take(CANDIDATES) {
+                let (mine, theirs) = (&above[switch], &above[other]);
+                let shared = overlap(mine, theirs);
+                let mostly = shared >= 2 && shared * 4 >= mine.len().min(theirs.len()) * 3;
+                if self.of(switch) == self.of(other) && (mostly || mine == theirs) {
+                    classes.union(switch, other);
+                }
+            }
+        }
+        classes.into_labeling()
+    }
+}
+
+/// How many items two sorted lists share.
+fn overlap(a: &[NodeId], b: &[NodeId]) -> usize {
+    let (short, long) = if a.len() < b.len() { (a, b) } else { (b, a) };
+    short
+        .iter()
+        .filter(|item| long.binary_search(item).is_ok())
+        .count()
+}
+
+struct Distances {
+    tier: Vec<Option<usize>>,
+    nearest_first: Vec<NodeId>,
+}
+
+fn distances_from_leaves(wiring: &Wiring) -> Distances {
+    let adapters: Vec<_> = (0..wiring.node_count())
+        .map(|node| {
+            if wiring.is_switch(node) {
+                wiring.to_adapters(node).count()
+            } else {
+                0
+            }
+        })
+        .collect();
+    // Management hosts are often plugged into a spine, which stays a spine.
+    let is_leaf = |switch: &NodeId| {
+        let own = adapters[*switch];
+        let neighbours = wiring.to_switches(*switch).iter().map(|hop| hop.to);
+        let fuller: Vec<_> = neighbours
+            .filter(|other| adapters[*other] > own * 2)
+            .collect();
+        own > 0 && (fuller.len() < own * 2 || distinct(fuller).len() < 2)
+    };
+    let mut queue: VecDeque<_> = wiring.switches.iter().copied().filter(is_leaf).collect();
+    let mut tier = vec![None; wiring.node_count()];
+    queue.iter().for_each(|leaf| tier[*leaf] = Some(1));
+    let mut nearest_first = Vec::new();
+    while let Some(switch) = queue.pop_front() {
+        nearest_first.push(switch);
+        for hop in wiring.to_switches(switch) {
+            if tier[hop.to].is_none() {
+                tier[hop.to] = tier[switch].map(|tier| tier + 1);
+                queue.push_back(hop.to);
+            }
+        }
+    }
+    Distances {
+        tier,
+        nearest_first,
+    }
+}
+
+/// A leaf whose hosts are all off is as far from a host as a core is. It gives itself away by
+/// having the same neighbours as a switch two tiers down.
+fn fold_empty_branches(wiring: &Wiring, distances: Distances) -> Vec<Option<usize>> {
+    let distance = &distances.tier;
+    let mut nearer = vec![Vec::new(); wiring.node_count()];
+    let mut further = nearer.clone();
+    for &switch in &distances.nearest_first {
+        let neighbours = distinct(wiring.to_switches(switch).iter().map(|hop| hop.to));
+        for other in neighbours
+            .into_iter()
+            .filter(|other| distance[*other] < distance[switch])
+        {
+            nearer[switch].push(other);
+            further[other].push(switch);
+        }
+    }
+    further.iter_mut().for_each(|list| list.sort_unstable());
+    let mut tier = distance.clone();
+    for &switch in &distances.nearest_first {
+        let mine = &nearer[switch];
+        let is_twin = |other: &NodeId| {
+            overlap(mine, &further[*other]) * 4 >= mine.len().max(further[*other].len()) * 3
+        };
+        let mut candidates =
+            (mine.iter().take(2)).flat_map(|it| nearer[*it].iter().take(CANDIDATES));
+        let hangs_from_folded =
+            !mine.is_empty() && mine.iter().all(|it| tier[*it] != distance[*it]);
+        if hangs_from_folded || candidates.any(is_twin) {
+            let above = mine.iter().filter_map(|upper| tier[*upper]).min();
+            tier[switch] = above.map(|tier| (tier - 1).max(1));
+        }
+    }
+    tier
+}
