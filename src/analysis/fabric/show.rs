@@ -19,6 +19,7 @@ pub fn show(fabric: &Fabric, name: &str, outage: &Outage) -> Show {
     let rails = shapes
         .iter()
         .find_map(|shape| Some(shape.leaves_per_rail.as_ref()?.len()));
+    let has_one_rail = wiring.hosts.iter().map(|host| host.endpoints.len()).max() == Some(1);
     let forms = wiring
         .endpoints
         .iter()
@@ -28,7 +29,7 @@ pub fn show(fabric: &Fabric, name: &str, outage: &Outage) -> Show {
         source: source(wiring, name),
         counts: counts(wiring),
         rail_optimised,
-        rails: rails.filter(|_| rail_optimised == Some(true)),
+        rails: (rails.filter(|_| rail_optimised == Some(true))).or(has_one_rail.then_some(1)),
         planes: fabric.planes.count,
         uplinks: commonest(forms).map(|(form, _)| form),
         pods: fabric.planes.count.map(|_| fabric.groups.pods),

@@ -8,7 +8,7 @@ use crate::units::Rate;
 pub fn name(tier: usize) -> String {
     match ["host", "leaf", "spine", "core"].get(tier) {
         Some(name) => (*name).to_owned(),
-        None => format!("tier {tier}"),
+        None => format!("tier-{tier}"),
     }
 }
 
@@ -43,8 +43,11 @@ fn one(fabric: &Fabric, tier: usize, outage: Option<&Outage>) -> Tier {
     let wiring = &fabric.wiring;
     let members = &fabric.tiers.members[tier - 1];
     let is_up = |link: &LinkId| !outage.is_some_and(|outage| outage.is_down(*link));
-    let sides: Vec<_> = (members.iter())
-        .filter(|switch| wiring.hops(**switch).any(|hop| is_up(&hop.link)))
+    let left = members
+        .iter()
+        .filter(|switch| wiring.hops(**switch).any(|hop| is_up(&hop.link)));
+    let sides: Vec<_> = left
+        .clone()
         .map(|switch| {
             let mut sides = Sides::of(fabric, *switch);
             sides.down.retain(is_up);
@@ -85,6 +88,10 @@ fn one(fabric: &Fabric, tier: usize, outage: Option<&Outage>) -> Tier {
         tier,
         name: name(tier),
         switches: sides.len(),
+        members: left.map(|switch| wiring.label(*switch)).collect(),
+        empty_switches: sides.iter().filter(|it| it.down.is_empty()).count(),
+        switches_without_uplinks: is_seen
+            .then(|| sides.iter().filter(|it| it.up.is_empty()).count()),
         down_links: down.clone().count(),
         up_links: is_seen.then(|| up.clone().count()),
         down_gbytes_per_s: wiring.total_rate(down.clone()),

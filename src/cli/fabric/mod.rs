@@ -2,6 +2,8 @@
 
 mod check;
 mod export;
+#[cfg(test)]
+mod fuzz;
 mod source;
 
 use super::{output, status::Status};

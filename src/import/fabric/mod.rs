@@ -54,6 +54,3 @@ fn within(count: usize, limit: usize, what: &str) -> Result<(), String> {
 fn checked_name(name: &str) -> Result<&str, String> {
     within(name.len(), limits::NAME_BYTES, "bytes in a name").map(|()| name)
 }
-
-#[cfg(test)]
-mod tests;

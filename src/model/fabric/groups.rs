@@ -24,7 +24,7 @@ impl Groups {
         let leaves_of = |host| wiring.endpoints_of(host).iter().flat_map(|it| it.leaves());
         let mut sets = share_hosts(
             wiring,
-            (0..wiring.hosts.len()).map(|it| distinct(leaves_of(it))),
+            (0..wiring.hosts.len()).map(|it| leaves_of(it).collect()),
         );
         let mut groups: IndexMap<NodeId, Group> = IndexMap::new();
         let mut of_host = vec![None; wiring.hosts.len()];
@@ -67,7 +67,7 @@ impl Groups {
 fn share_hosts(wiring: &Wiring, hosts: impl Iterator<Item = Vec<NodeId>>) -> UnionFind<usize> {
     let mut hosts_on = vec![0; wiring.node_count()];
     let mut pairs = Vec::new();
-    for leaves in hosts.filter(|leaves| leaves.len() > 1) {
+    for leaves in hosts.filter(|cables| cables.len() > 1).map(distinct) {
         for (index, &leaf) in leaves.iter().enumerate() {
             hosts_on[leaf] += 1;
             // Two steps reach past a leaf that many hosts lack, without trying every pair.

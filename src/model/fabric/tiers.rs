@@ -156,7 +156,13 @@ fn fold_empty_branches(wiring: &Wiring, distances: Distances) -> Vec<Option<usiz
     for &switch in &distances.nearest_first {
         let mine = &nearer[switch];
         let is_twin = |other: &NodeId| {
-            overlap(mine, &further[*other]) * 4 >= mine.len().max(further[*other].len()) * 3
+            // The cores of a lone pod also join nothing new, but each has only a few of its spines.
+            let theirs = if distance[switch] == Some(3) {
+                further[*other].len()
+            } else {
+                0
+            };
+            overlap(mine, &further[*other]) * 4 >= mine.len().max(theirs) * 3
         };
         let mut candidates =
             (mine.iter().take(2)).flat_map(|it| nearer[*it].iter().take(CANDIDATES));

@@ -44,7 +44,7 @@ impl Index<NodeId> for Wiring {
 
 impl Wiring {
     pub fn new(mut cabling: Cabling) -> Self {
-        let switches = name_switches(&mut cabling.nodes);
+        let switches = sort_switches(&mut cabling);
         let mut to_switches = vec![Vec::new(); cabling.nodes.len()];
         let mut graph = UnGraph::with_capacity(cabling.nodes.len(), cabling.cables.len());
         for node in cabling.nodes {
@@ -216,28 +216,36 @@ impl Wiring {
     }
 }
 
-/// Sorts the switches by name. Those that share a name, as unmanaged ones do, go by GUID.
-fn name_switches(nodes: &mut [Node]) -> Vec<NodeId> {
-    let mut switches: Vec<_> = (0..nodes.len())
+/// Renumbers the switches in name order, so that no tie is broken by the order of a file's lines.
+fn sort_switches(Cabling { nodes, cables, .. }: &mut Cabling) -> Vec<NodeId> {
+    let places: Vec<_> = (0..nodes.len())
         .filter(|it| nodes[*it].kind == Kind::Switch)
         .collect();
-    switches.sort_by(|a, b| {
-        let (a, b) = (&nodes[*a], &nodes[*b]);
-        names::natural(&a.name, &b.name).then(a.address.cmp(&b.address))
-    });
-    let namesakes: Vec<_> = switches
-        .chunk_by(|a, b| nodes[*a].name == nodes[*b].name)
-        .collect();
-    for same in namesakes {
-        for (index, switch) in same.iter().enumerate() {
-            let node = &mut nodes[*switch];
-            if same.len() > 1 || node.name.is_empty() {
-                node.name = match node.address {
-                    Some(guid) => guid.to_string(),
-                    None => format!("{}#{}", node.name, index + 1),
-                };
-            }
-        }
+    let mut sorted: Vec<_> = places.iter().map(|it| (*it, nodes[*it].clone())).collect();
+    sorted
+        .sort_by(|(_, a), (_, b)| names::natural(&a.name, &b.name).then(a.address.cmp(&b.address)));
+    sorted
+        .chunk_by_mut(|a, b| a.1.name == b.1.name)
+        .for_each(tell_apart);
+    let mut moved: Vec<_> = (0..nodes.len()).collect();
+    for (&place, (old, node)) in places.iter().zip(sorted) {
+        (moved[old], nodes[place]) = (place, node);
     }
-    switches
+    for end in cables.iter_mut().flat_map(|cable| &mut cable.ends) {
+        end.node = moved[end.node];
+    }
+    places
+}
+
+/// Switches that share a name, as unmanaged ones do, go by GUID.
+fn tell_apart(namesakes: &mut [(NodeId, Node)]) {
+    if matches!(namesakes, [(_, only)] if !only.name.is_empty()) {
+        return;
+    }
+    for (number, (_, node)) in (1..).zip(namesakes) {
+        node.name = match node.address {
+            Some(guid) => guid.to_string(),
+            None => format!("{}#{number}", node.name),
+        };
+    }
 }

@@ -101,6 +101,22 @@ pub(super) fn tiers(page: &mut Page, tiers: &[Tier]) {
     }));
     page.gap();
     page.table(&rows);
+    let left_out: Vec<_> = (tiers.iter().filter(|tier| tier.oversubscription.is_some()))
+        .flat_map(|tier| {
+            let kinds = [
+                (tier.empty_switches, "nothing below"),
+                (tier.switches_without_uplinks.unwrap_or(0), "no uplink"),
+            ];
+            let kinds = kinds.into_iter().filter(|(switches, _)| *switches > 0);
+            kinds.map(|(switches, lack)| format!("{} with {lack}", count(switches, &tier.name)))
+        })
+        .collect();
+    if !left_out.is_empty() {
+        page.paragraph(&format!(
+            "The ratios leave out {}.",
+            names::some_of(&left_out, 4)
+        ));
+    }
     if let Some(active) = tiers[0].oversubscription_without_spares {
         page.paragraph(&format!(
             "Without the spare hosts, the leaves are at {}.",

@@ -55,7 +55,10 @@ impl Canvas {
     fn paragraph(&mut self, class: &str, text: &str) {
         let scale = if class == "title" { 1.5 } else { 1.0 };
         let columns = (self.width - 2.0 * MARGIN) / (CHARACTER * scale);
-        for line in textwrap::wrap(&escape::terminal(text), columns as usize) {
+        let options = textwrap::Options::new(columns as usize)
+            .word_separator(textwrap::WordSeparator::AsciiSpace)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for line in textwrap::wrap(&escape::terminal(text), options) {
             self.y += LINE * scale;
             self.text(class, (MARGIN, self.y), &line);
         }
@@ -140,7 +143,7 @@ pub fn picture(report: &Show) -> String {
         .planes
         .filter(|planes| *planes <= MOST_PLANES)
         .unwrap_or(1);
-    upper_tiers(&mut canvas, report, planes);
+    upper_tiers(&mut canvas, report, planes, &named);
     groups(&mut canvas, report, &columns, planes, &named);
     if report.shapes.len() > MOST_COLUMNS {
         canvas.paragraph(
@@ -154,7 +157,7 @@ pub fn picture(report: &Show) -> String {
     if !problems.is_empty() {
         canvas.paragraph(
             "",
-            "! marks a leaf or host that an error or a warning names:",
+            "! marks the switches and hosts that these findings name:",
         );
     }
     for finding in problems.iter().take(MOST_FINDINGS) {
@@ -235,7 +238,7 @@ fn leaves(report: &Show, shape: &Shape, named: &HashSet<&String>) -> Vec<Leaf> {
         .collect()
 }
 
-fn upper_tiers(canvas: &mut Canvas, report: &Show, planes: usize) {
+fn upper_tiers(canvas: &mut Canvas, report: &Show, planes: usize, named: &HashSet<&String>) {
     let pitch = (canvas.span() + MARGIN) / planes as f64;
     for tier in report.tiers.iter().skip(1).take(MOST_BARS).rev() {
         let y = canvas.y;
@@ -260,6 +263,9 @@ fn upper_tiers(canvas: &mut Canvas, report: &Show, planes: usize) {
                     (x, y + BOX_HEIGHT + BETWEEN_TIERS),
                 );
             }
+        }
+        if tier.members.iter().any(|switch| named.contains(switch)) {
+            canvas.mark((LEFT - 14.0, y + BOX_HEIGHT / 2.0));
         }
         let below = &report.tiers[tier.tier - 2];
         let figures = [
@@ -377,6 +383,6 @@ fn caption(shape: &Shape) -> [String; 3] {
     [
         which,
         format!("hosts: {}, {members}", words::range(shape.hosts)),
-        format!("uplinks a leaf: {uplinks}"),
+        format!("uplinks per leaf: {uplinks}"),
     ]
 }

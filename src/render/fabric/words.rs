@@ -94,6 +94,7 @@ pub fn layout(report: &Show) -> String {
 
 pub fn rails(report: &Show) -> String {
     match (report.rails, report.rail_optimised) {
+        (Some(1), _) => "1: no host has two NICs".to_owned(),
         (Some(rails), _) => format!("{rails}, rail-optimised"),
         (None, Some(false)) => "not rail-optimised".to_owned(),
         (None, _) => "unknown: too few like hosts with several NICs".to_owned(),

@@ -13,7 +13,7 @@ pub struct Show {
     pub counts: Counts,
     /// Whether like adapters of different hosts share a leaf. Null if there are too few to compare.
     pub rail_optimised: Option<bool>,
-    /// Null unless rail-optimised.
+    /// 1 where no host has two NICs; otherwise null unless rail-optimised.
     pub rails: Option<usize>,
     /// Separate networks that the same hosts are on. Null until every leaf's cables are seen.
     pub planes: Option<usize>,
@@ -71,6 +71,12 @@ pub struct Tier {
     pub tier: usize,
     pub name: String,
     pub switches: usize,
+    /// Their names.
+    pub members: Vec<String>,
+    /// Of the switches, those with no cable down, such as a leaf whose hosts are all off.
+    pub empty_switches: usize,
+    /// Of the switches, those with no cable up. Null where some of the tier's cables were not seen.
+    pub switches_without_uplinks: Option<usize>,
     /// Cables to hosts and to lower tiers.
     pub down_links: usize,
     /// Null where some of the tier's cables were not seen.

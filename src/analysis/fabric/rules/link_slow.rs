@@ -61,7 +61,7 @@ fn check(fabric: &Fabric) -> Outcome {
         let message = format!(
             "{} at {speed} where like links run at {usual}: {}.",
             counted(links.len(), "link runs", "links run"),
-            names::some_of(&cables, NAMED)
+            names::some_of(&cables, if sure { NAMED } else { NAMED / 2 })
         );
         let ends = links
             .iter()

@@ -2,7 +2,7 @@ use super::{NO_HOSTS, Rule, counted, some_hosts};
 use crate::model::fabric::{Cohort, Fabric, NodeId, majority, tally};
 use crate::report::fabric::RulePage;
 use crate::report::{Finding, Outcome, Severity};
-use crate::units::names;
+
 use indexmap::IndexMap;
 use std::collections::{BTreeMap, HashMap};
 
@@ -258,10 +258,7 @@ fn finding(fabric: &Fabric, lack: &Lack, hosts: &[usize], lacking: usize) -> Fin
             ),
             format!(
                 "Check the power and uplinks of the missing leaf, beside {}.",
-                names::some_of(
-                    &super::devices(wiring, fabric.groups.all[group].leaves.clone()),
-                    1
-                )
+                wiring.label(fabric.groups.all[group].leaves[0])
             ),
         ),
     };

@@ -105,10 +105,15 @@ fn lone_leaves(Fabric { wiring, tiers, .. }: &Fabric) -> Option<Finding> {
             .copied()
             .filter(|leaf| lone.contains_key(leaf))
     };
+    let up_to = if lone.values().all(|nics| *nics == most) {
+        ""
+    } else {
+        " up to"
+    };
     let which = match leaves().collect::<Vec<_>>()[..] {
         [leaf] => format!("{} cuts off", wiring.label(leaf)),
-        _ if lone.len() == tiers.leaves().len() => "any leaf cuts off up to".to_owned(),
-        _ => format!("any of {} leaves cuts off up to", lone.len()),
+        _ if lone.len() == tiers.leaves().len() => format!("any leaf cuts off{up_to}"),
+        _ => format!("any of {} leaves cuts off{up_to}", lone.len()),
     };
     Some(Finding::new(
         Severity::Note,

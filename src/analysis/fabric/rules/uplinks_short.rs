@@ -143,19 +143,16 @@ fn finding(
     let cost = short.iter().map(|it| it.lost).sum::<Option<Rate>>();
     let (severity, effect) = match (hurts, cost) {
         (true, _) => (Severity::Warning, ", and less bandwidth up than down"),
-        (false, Some(_)) => (
-            Severity::Note,
-            ", without being more oversubscribed than the rest",
-        ),
+        (false, Some(_)) => (Severity::Note, ", at no worse oversubscription"),
         (false, None) => (Severity::Note, ""),
     };
     let message = format!(
         "{} {} fewer than the usual {usual} uplinks{effect}: {}.",
         names::count(short.len(), &format!("{} switch", tiers::name(tier))),
         if short.len() == 1 { "has" } else { "have" },
-        names::some_of(&each, NAMED)
+        names::some_of(&each, if hurts { NAMED } else { NAMED / 2 })
     );
-    let fix = "Look for ports that are down on those switches (`iblinkinfo --down` on InfiniBand).";
+    let fix = "Look for uplink ports that are down there, and check their cables.";
     Finding::new(
         severity,
         devices(wiring, short.iter().map(|it| it.switch)),

@@ -1,0 +1,368 @@
+//! Each rule where it fires, and on the sound fabrics that look most like its fault.
+
+use crate::cabling::Net;
+use crate::{each, json, run, text};
+use serde_json::{Value, json};
+
+/// Errors and warnings, as `severity rule: message`.
+fn alarms(dump: &str) -> Vec<String> {
+    let report = json("check -", dump);
+    let field = |finding: &Value, key: &str| finding[key].as_str().unwrap().to_owned();
+    (report["findings"].as_array().unwrap().iter())
+        .filter(|finding| finding["severity"] != "note")
+        .map(|it| {
+            format!(
+                "{} {}: {}",
+                field(it, "severity"),
+                field(it, "rule"),
+                field(it, "message")
+            )
+        })
+        .collect()
+}
+
+#[track_caller]
+fn only_alarm(dump: &str, parts: &[&str]) {
+    let alarms = alarms(dump);
+    assert_eq!(alarms.len(), 1, "{alarms:#?}");
+    assert!(
+        parts.iter().all(|part| alarms[0].contains(part)),
+        "{alarms:#?}"
+    );
+}
+
+#[track_caller]
+fn no_alarm(dump: &str) {
+    assert_eq!(alarms(dump), [""; 0]);
+}
+
+fn rename(dump: &str, host: &str, names: &[(&str, &str)]) -> String {
+    let one = |dump: String, (old, new): &(&str, &str)| {
+        dump.replace(&format!("\"{host} {old}\""), &format!("\"{host} {new}\""))
+    };
+    names.iter().fold(dump.to_owned(), one)
+}
+
+#[test]
+fn sound_fabrics_raise_no_alarm() {
+    no_alarm(&Net::rails(3, 8, 4).dump());
+    no_alarm(&Net::planes(3, 8, 4, &["a", "b"]).dump());
+}
+
+#[test]
+fn every_swap_within_a_host_is_found() {
+    for (host, a, b) in [
+        (1, 0, 1),
+        (8, 0, 3),
+        (9, 1, 2),
+        (16, 2, 3),
+        (5, 1, 3),
+        (12, 0, 2),
+    ] {
+        let mut net = Net::rails(2, 8, 4);
+        net.swap(&format!("n{host} mlx5_{a}"), &format!("n{host} mlx5_{b}"));
+        let group = (host - 1) / 8 + 1;
+        let swapped = format!("error rail-miswired: n{host} has mlx5_{a} and mlx5_{b} swapped");
+        only_alarm(
+            &net.dump(),
+            &[&swapped, &format!("belongs on leaf{group}-{a};")],
+        );
+    }
+}
+
+#[test]
+fn a_cable_to_another_group_does_not_merge_the_groups() {
+    let mut net = Net::rails(2, 6, 4);
+    net.replug("n2 mlx5_1", "leaf", "leaf2-3");
+    only_alarm(
+        &net.dump(),
+        &[
+            "error rail-miswired: n2",
+            "on leaf2-3 port 15 but belongs on leaf1-1",
+        ],
+    );
+    assert_eq!(
+        json("show -", &net.dump())["groups"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+    net.replug("n2 mlx5_1", "leaf", "leaf2-1");
+    only_alarm(
+        &net.dump(),
+        &["warning rail-miswired: n2 reaches into another group"],
+    );
+}
+
+#[test]
+fn names_are_compared_only_between_like_hosts() {
+    let mut net = Net::rails(1, 8, 4);
+    for manager in ["ufm1", "ufm2"] {
+        net.plug(&format!("{manager} mlx5_0"), "leaf1-2");
+        net.plug(&format!("{manager} mlx5_1"), "leaf1-3");
+    }
+    let names = [
+        ("mlx5_0", "HCA-6"),
+        ("mlx5_1", "HCA-5"),
+        ("mlx5_2", "HCA-2"),
+        ("mlx5_3", "HCA-1"),
+    ];
+    no_alarm(
+        &["n1", "n2", "n3"]
+            .iter()
+            .fold(net.dump(), |dump, host| rename(&dump, host, &names)),
+    );
+}
+
+#[test]
+fn a_leaf_may_carry_two_rails() {
+    let mut net = Net::rails(1, 4, 4);
+    for host in 1..=4 {
+        net.replug(&format!("n{host} mlx5_1"), "leaf", "leaf1-0");
+        net.replug(&format!("n{host} mlx5_3"), "leaf", "leaf1-2");
+    }
+    no_alarm(&net.dump());
+    net.swap("n3 mlx5_1", "n3 mlx5_2");
+    only_alarm(&net.dump(), &["n3 has mlx5_1 and mlx5_2 swapped"]);
+}
+
+#[test]
+fn two_hosts_that_disagree_are_not_judged() {
+    let mut net = Net::rails(1, 2, 4);
+    net.swap("n1 mlx5_0", "n1 mlx5_1");
+    no_alarm(&net.dump());
+    assert_eq!(
+        each(&json("check -", &net.dump())["not_checked"], "rule"),
+        json!(["rail-miswired"])
+    );
+}
+
+#[test]
+fn a_fabric_without_rails_gets_one_note() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let (mut one_leaf, mut any_order) = (Net::default(), Net::default());
+    for host in 0..240 {
+        let first = random.usize(..2);
+        for nic in 0..2 {
+            one_leaf.plug(&format!("n{host} mlx5_{nic}"), &format!("tor{}", host / 6));
+            any_order.plug(
+                &format!("n{host} mlx5_{nic}"),
+                &format!("tor{}", host / 12 * 2 + (nic ^ first)),
+            );
+        }
+    }
+    for mut net in [one_leaf, any_order] {
+        (0..80).for_each(|uplink| {
+            net.plug(
+                &format!("tor{}", uplink / 2),
+                &format!("spine{}", uplink % 2),
+            )
+        });
+        let rules = each(&json("check -", &net.dump())["findings"], "rule");
+        assert_eq!(rules, json!(["rail-layout", "switch-critical"]));
+    }
+}
+
+#[test]
+fn a_missing_adapter_or_leaf_is_one_finding() {
+    let mut net = Net::rails(4, 4, 4);
+    net.remove("n2 mlx5_1");
+    only_alarm(
+        &net.dump(),
+        &["error rail-missing: 1 host lacks rail 1 (mlx5_1), which 15 like hosts have: n2."],
+    );
+    let mut net = Net::rails(4, 4, 4);
+    net.remove("leaf2-3");
+    only_alarm(
+        &net.dump(),
+        &["4 hosts lack rail 3", "group 2 has no leaf for it: n[5-8]"],
+    );
+}
+
+#[test]
+fn names_that_shift_after_a_lost_card_are_no_miswiring() {
+    let mut net = Net::rails(1, 8, 4);
+    net.remove("n2 mlx5_1");
+    let dump = rename(
+        &net.dump(),
+        "n2",
+        &[("mlx5_2", "mlx5_1"), ("mlx5_3", "mlx5_2")],
+    );
+    only_alarm(&dump, &["rail-missing: 1 host lacks rail 1 "]);
+}
+
+#[test]
+fn an_adapter_with_its_factory_name_is_not_missing() {
+    let dump = Net::rails(1, 8, 4)
+        .dump()
+        .replace("n2 mlx5_1", "MT4123 ConnectX6 Mellanox Technologies");
+    no_alarm(&dump);
+    assert_eq!(
+        each(&json("check -", &dump)["not_checked"], "rule"),
+        json!(["rail-miswired", "rail-missing"])
+    );
+}
+
+#[test]
+fn hosts_that_share_a_name_are_not_one_host() {
+    let dump = Net::rails(2, 4, 4)
+        .dump()
+        .replace("\"n1 ", "\"localhost ")
+        .replace("\"n6 ", "\"localhost ");
+    no_alarm(&dump);
+    let counts = &json("show -", &dump)["counts"];
+    assert_eq!([&counts["hosts"], &counts["unnamed_adapters"]], [6, 8]);
+}
+
+#[test]
+fn dual_uplink_faults_are_found() {
+    let sound = Net::planes(2, 6, 2, &["a", "b"]);
+    let mut net = sound.clone();
+    net.unplug("n3 mlx5_1", "leaf1-1b");
+    only_alarm(
+        &net.dump(),
+        &["warning rail-missing: 1 host lacks one of the uplinks of rail 1"],
+    );
+    let mut net = sound.clone();
+    net.replug("n3 mlx5_1", "leaf1-1b", "leaf1-1a");
+    only_alarm(
+        &net.dump(),
+        &["error nic-one-leaf: Both uplinks of n3:mlx5_1 go to leaf1-1a"],
+    );
+    assert_eq!(
+        json("check -", &net.dump())["findings"][0]["fix"],
+        "Move one cable to leaf1-1b."
+    );
+    let mut net = sound;
+    net.replug("leaf2-0a", "spine1a", "spine1b");
+    only_alarm(
+        &net.dump(),
+        &["error plane-crossed: leaf2-0a port 9 (plane 1) is cabled to spine1b port 9 (plane 2)"],
+    );
+    assert_eq!(json("show -", &net.dump())["planes"], 2);
+}
+
+#[test]
+fn peer_links_and_a_shared_core_are_no_crossing() {
+    let mut peers = Net::planes(2, 6, 2, &["a", "b"]);
+    let mut core = peers.clone();
+    for leaf in ["leaf1-0", "leaf1-1", "leaf2-0", "leaf2-1"] {
+        peers.plug(&format!("{leaf}a"), &format!("{leaf}b"));
+    }
+    (0..8).for_each(|spine| {
+        core.plug(
+            &format!("spine{}{}", spine / 2, ["a", "b"][spine % 2]),
+            "core",
+        )
+    });
+    no_alarm(&peers.dump());
+    no_alarm(&core.dump());
+}
+
+#[test]
+fn a_link_slower_or_narrower_than_its_like_is_found() {
+    let mut net = Net::rails(2, 6, 4);
+    net.slow("leaf1-2", "spine3", "2xHDR");
+    only_alarm(
+        &net.dump(),
+        &[
+            "warning link-slow: 1 link runs at 2xHDR (100 Gb/s)",
+            "leaf1-2 port 13 to spine3",
+        ],
+    );
+    assert_eq!(
+        json("check -", &net.dump())["findings"][0]["cost_gbytes_per_s"],
+        12.5
+    );
+    let mut net = Net::rails(2, 6, 4);
+    net.slow("n7 mlx5_0", "leaf", "4xEDR");
+    only_alarm(&net.dump(), &["link-slow", "n7:mlx5_0 to leaf2-0 port 1"]);
+}
+
+#[test]
+fn older_hardware_and_single_lanes_throughout_are_no_fault() {
+    let mut net = Net::rails(3, 6, 2);
+    for (host, nic) in (1..=6).flat_map(|host| [(host, 0), (host, 1)]) {
+        net.slow(&format!("n{host} mlx5_{nic}"), "leaf", "4xEDR");
+    }
+    net.plug("store HCA-1", "leaf2-0");
+    net.slow("store HCA-1", "leaf", "4xFDR");
+    no_alarm(&net.dump());
+    no_alarm(&Net::rails(2, 4, 2).dump().replace("4xHDR", "1xXDR"));
+}
+
+#[test]
+fn a_lost_uplink_warns_only_when_it_costs_bandwidth() {
+    let [full, half_empty] = [8, 4].map(|hosts| {
+        let mut net = Net::rails(2, hosts, 2);
+        net.unplug("leaf1-1", "spine0");
+        net.dump()
+    });
+    only_alarm(
+        &full,
+        &["warning uplinks-short", "usual 8 uplinks", "leaf1-1 (7)"],
+    );
+    no_alarm(&half_empty);
+    assert_eq!(
+        json("check -", &half_empty)["findings"][0]["rule"],
+        "uplinks-short"
+    );
+}
+
+#[test]
+fn a_leaf_that_hangs_from_one_spine_makes_it_critical() {
+    let mut net = Net::rails(2, 4, 2);
+    (2..8).for_each(|uplink| net.replug("leaf2-1", &format!("spine{}", uplink / 2), "spine0"));
+    only_alarm(&net.dump(), &["warning switch-critical", "spine0 (4 NICs)"]);
+}
+
+#[test]
+fn empty_leaves_and_hosts_on_spines_keep_their_tiers() {
+    let mut net = Net::rails(2, 6, 2);
+    (0..8).for_each(|uplink| net.plug("empty", &format!("spine{}", uplink / 2)));
+    net.plug("ufm HCA-1", "spine0");
+    assert_eq!(
+        each(&json("show -", &net.dump())["tiers"], "switches"),
+        json!([5, 4])
+    );
+    no_alarm(&net.dump());
+}
+
+#[test]
+fn flags_decide_the_exit_status() {
+    let mut net = Net::rails(2, 8, 4);
+    net.unplug("leaf1-1", "spine0");
+    let status = |flags: &str, net: &Net| run(&format!("check -{flags}"), net.dump()).status;
+    assert_eq!(
+        [status("", &net), status(" --fail-on warning", &net)],
+        [0, 1]
+    );
+    net.swap("n3 mlx5_0", "n3 mlx5_2");
+    assert_eq!(
+        [
+            status("", &net),
+            status(" --ignore rail-miswired", &net),
+            status(" --ignore typo", &net)
+        ],
+        [1, 0, 2]
+    );
+    insta::assert_snapshot!("check", text("check - --verbose", &net.dump()));
+    assert_eq!(run("show -", net.dump()).status, 0);
+}
+
+#[test]
+fn the_manual_has_every_rule_as_explain_prints_it() {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let manual = words(include_str!("../../docs/fabric.md"));
+    let report = json("check example:hpn-8k", "");
+    let rules = report["passed"].as_array().unwrap();
+    assert_eq!(rules.len(), 8);
+    for rule in rules {
+        let page = words(&text(
+            &format!("check --explain {}", rule.as_str().unwrap()),
+            "",
+        ));
+        assert!(manual.contains(&format!("### {page}")), "{page}");
+    }
+}
