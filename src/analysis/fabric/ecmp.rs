@@ -15,6 +15,8 @@ use std::collections::{BTreeMap, HashMap};
 /// Each set of receiving leaves costs one search of the fabric, so a large fabric is sampled.
 const MOST_SEARCHES: usize = 128;
 const MOST_SENDERS: usize = 32_768;
+/// Far longer than any path in a fat tree. It bounds the memory that a flow takes.
+const LONGEST_PATH: u32 = 16;
 
 pub struct Settings {
     pub seed: u64,
@@ -151,7 +153,7 @@ struct Walker<'a> {
     outage: &'a Outage,
     towards: Towards<'a>,
     choices: HashMap<NodeId, Vec<Hop>>,
-    arrivals: HashMap<NodeId, Vec<NodeId>>,
+    arrivals: HashMap<NodeId, usize>,
     random: &'a mut fastrand::Rng,
 }
 
@@ -168,10 +170,10 @@ impl Walker<'_> {
         self.choices.entry(switch).or_insert_with(find)
     }
 
-    /// The receiver's leaves that shortest paths from `leaf` end at.
-    fn arrivals(&mut self, leaf: NodeId) -> Vec<NodeId> {
+    /// How many of the receiver's leaves the shortest paths from `leaf` end at.
+    fn arrivals(&mut self, leaf: NodeId) -> usize {
         if let Some(known) = self.arrivals.get(&leaf) {
-            return known.clone();
+            return *known;
         }
         let mut frontier = vec![leaf];
         while !frontier
@@ -181,8 +183,8 @@ impl Walker<'_> {
             let next = frontier.iter().flat_map(|it| self.choices(*it).to_vec());
             frontier = distinct(next.map(|hop| hop.to));
         }
-        self.arrivals.insert(leaf, frontier.clone());
-        frontier
+        self.arrivals.insert(leaf, frontier.len());
+        frontier.len()
     }
 
     fn send<'t>(
@@ -194,14 +196,20 @@ impl Walker<'_> {
     ) {
         let (wiring, outage) = (self.wiring, self.outage);
         let ports: Vec<_> = working(sender, outage)
-            .map(|uplink| (uplink, self.arrivals(uplink.leaf)))
-            .filter(|(_, arrivals)| !arrivals.is_empty())
+            .filter(|it| {
+                self.towards
+                    .beyond(Hop {
+                        link: it.link,
+                        to: it.leaf,
+                    })
+                    .is_some_and(|it| it <= LONGEST_PATH)
+            })
             .collect();
         traffic
             .pairs
             .extend((!ports.is_empty()).then_some((sender, receiver)));
         let last_hops: Vec<_> = working(receiver, outage).collect();
-        for (port, arrivals) in ports.iter().cycle().take(flows) {
+        for port in ports.iter().cycle().take(flows) {
             let mut demand = vec![(lane(wiring, port.link, port.adapter), 1.0)];
             let mut switch = port.leaf;
             while !self.towards.has_arrived(switch) {
@@ -215,7 +223,7 @@ impl Walker<'_> {
             demand.push((lane(wiring, last.link, switch), 1.0));
             traffic.flows.push(demand);
             traffic.to_two_ports += usize::from(last_hops.len() > 1);
-            traffic.steerable += usize::from(arrivals.len() > 1 || here.len() > 1);
+            traffic.steerable += usize::from(self.arrivals(port.leaf) > 1 || here.len() > 1);
         }
     }
 }

@@ -14,17 +14,14 @@ pub fn of(fabric: &Fabric, outage: &Outage) -> Loss {
     };
     let is_hit = |endpoint: &&Endpoint| endpoint.uplinks.iter().any(fails);
     let is_cut = |endpoint: &Endpoint| is_hit(&endpoint) && endpoint.uplinks.iter().all(fails);
-    let adapters = |cut: bool| {
-        let endpoints = wiring
-            .endpoints
-            .iter()
-            .filter(is_hit)
-            .filter(|it| is_cut(it) == cut);
-        endpoints
-            .flat_map(|it| &it.adapters)
-            .map(|it| wiring.label(*it))
-            .collect()
-    };
+    let (cut, degraded): (Vec<_>, Vec<_>) = wiring
+        .endpoints
+        .iter()
+        .filter(is_hit)
+        .partition(|it| is_cut(it));
+    let carrying = degraded
+        .iter()
+        .filter_map(|it| it.uplinks.iter().find(|uplink| !fails(uplink)));
     let mut gpus_cut_off = None;
     for (host, gpus) in
         (wiring.hosts.iter().enumerate()).filter_map(|(index, it)| Some((index, it.gpus.as_ref()?)))
@@ -52,8 +49,14 @@ pub fn of(fabric: &Fabric, outage: &Outage) -> Loss {
             .filter(|host| wiring.endpoints_of(*host).iter().all(is_cut))
             .map(|host| wiring.hosts[host].name.clone())
             .collect(),
-        adapters_cut_off: adapters(true),
-        adapters_degraded: adapters(false),
+        adapters_cut_off: cut
+            .iter()
+            .flat_map(|it| &it.adapters)
+            .map(|it| wiring.label(*it))
+            .collect(),
+        adapters_degraded: carrying
+            .map(|uplink| wiring.label(uplink.adapter))
+            .collect(),
         gpus_cut_off,
         rails: rails(fabric, fails),
         tiers: tiers::summarise(fabric, Some(outage)),

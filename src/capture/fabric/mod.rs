@@ -16,6 +16,8 @@ pub mod limits {
     pub const NODES: usize = 500_000;
     pub const LINKS: usize = 1_000_000;
     pub const NAME_BYTES: usize = 256;
+    pub const LLDP_NAMES_MIB: usize = 128;
+    pub const PORTS_ON_ADAPTER: usize = 16;
     pub const ADAPTERS_IN_HOST: usize = 128;
 }
 

@@ -92,13 +92,16 @@ fn parse(text: &str) -> Result<Design, ImportError> {
     )
     .map_err(ImportError::new)?;
     toml::from_str(text).map_err(|error| match error.span().filter(|span| span.end > 0) {
-        Some(span) if !error.message().starts_with("missing") => {
+        Some(span) if !error.message().starts_with("missing field") => {
             let line = text
                 .bytes()
                 .take(span.start)
                 .filter(|byte| *byte == b'\n')
                 .count();
-            ImportError::at_line(line + 1, error.message())
+            ImportError::at_line(
+                line + 1,
+                error.message().replace("u16", "whole number up to 65535"),
+            )
         }
         _ => ImportError::new(error.message()),
     })

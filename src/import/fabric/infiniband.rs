@@ -97,12 +97,21 @@ impl<K: Eq + Hash> Subnet<K> {
                 return Err(ImportError::at_line(near.line, cause));
             }
         }
+        let mut ports = vec![0; self.cabling.nodes.len()];
         let mut used = HashMap::with_capacity(self.sightings.len());
         for (index, near) in self.sightings.iter().enumerate() {
             let refuse = |cause: &str| Err(ImportError::at_line(near.line, cause));
             if let Some(earlier) = used.insert((near.end.node, &near.end.port), near.line) {
                 return refuse(&format!("this port already has a cable, on line {earlier}"));
             }
+            ports[near.end.node] +=
+                usize::from(self.cabling.nodes[near.end.node].kind != Kind::Switch);
+            within(
+                ports[near.end.node],
+                limits::PORTS_ON_ADAPTER,
+                "ports on an adapter",
+            )
+            .map_err(|cause| ImportError::at_line(near.line, cause))?;
             match listed.get(&(&near.there, &near.here)) {
                 Some(&other) if other < index => {}
                 Some(&other) if other > index => {

@@ -20,6 +20,17 @@ pub struct Neighbour {
     pub speed: Speed,
 }
 
+impl Neighbour {
+    pub fn name_bytes(&self) -> usize {
+        let names = self
+            .name
+            .iter()
+            .chain(&self.chassis_id)
+            .chain(&self.port_names);
+        names.map(String::len).sum::<usize>() + self.interface.len()
+    }
+}
+
 pub struct Table {
     /// The machine's own name, which plain `lldpctl` leaves out.
     pub owner: Option<String>,

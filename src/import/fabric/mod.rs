@@ -22,7 +22,7 @@ pub fn read(text: &str, file_name: &str) -> Result<Cabling, ImportError> {
         return survey.finish();
     }
     // A terminal log can start with any amount of other text.
-    for line in text.lines().map(str::trim) {
+    for (number, line) in numbered_lines(text) {
         if ibnetdiscover::recognises(line) {
             return ibnetdiscover::read(text);
         } else if ibnetdiscover_ports::recognises(line) {
@@ -31,6 +31,11 @@ pub fn read(text: &str, file_name: &str) -> Result<Cabling, ImportError> {
             return iblinkinfo::read(text);
         } else if design::recognises(line) {
             return design::read(text);
+        } else if line.trim_start_matches('{').starts_with("\"lldp\"") {
+            return Err(ImportError::at_line(
+                number,
+                "this LLDP output has other text before it; keep only the JSON",
+            ));
         }
     }
     Err(ImportError::new(

@@ -30,6 +30,7 @@ pub struct Survey {
     /// Each machine's name and neighbours, by [`key`].
     tables: IndexMap<String, (String, Vec<Neighbour>)>,
     ends: usize,
+    name_bytes: usize,
     crowded_ports: usize,
 }
 
@@ -71,6 +72,17 @@ impl Survey {
         self.crowded_ports += heard - table.neighbours.len();
         self.ends += table.neighbours.len();
         within(self.ends, limits::LINKS, "LLDP neighbours").map_err(ImportError::new)?;
+        self.name_bytes += table
+            .neighbours
+            .iter()
+            .map(Neighbour::name_bytes)
+            .sum::<usize>();
+        within(
+            self.name_bytes >> 20,
+            limits::LLDP_NAMES_MIB,
+            "MiB of names",
+        )
+        .map_err(ImportError::new)?;
         match self
             .tables
             .insert(key(owner), (owner.to_owned(), table.neighbours))

@@ -22,6 +22,8 @@ pub struct Family {
 pub struct Cohort {
     pub family: usize,
     pub hosts: Vec<usize>,
+    /// For each rail, how many of these hosts have it.
+    pub having: Vec<usize>,
     /// For each rail, the leaves that most of these hosts use for it.
     pub homes: Vec<Vec<NodeId>>,
 }
@@ -167,6 +169,7 @@ impl Rails {
             Cohort {
                 family,
                 hosts,
+                having,
                 homes,
             }
         };

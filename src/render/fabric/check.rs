@@ -7,22 +7,17 @@ use crate::report::fabric::{Check, RulePage};
 pub fn text(report: &Check, screen: Screen, verbose: bool) -> String {
     let mut page = Page::new(screen);
     super::gaps(&mut page, &report.source);
-    findings::verdicts(&mut page, &report.verdicts, verbose);
-    if verbose {
-        for finding in report
-            .verdicts
-            .findings
+    let mut verdicts = report.verdicts.clone();
+    for finding in verdicts.findings.iter_mut().filter(|_| verbose) {
+        if finding
+            .devices
             .iter()
-            .filter(|it| it.devices.len() > 4)
+            .any(|it| !finding.message.contains(it))
         {
-            page.heading(&format!(
-                "All devices of {} {}",
-                finding.severity.name(),
-                finding.rule
-            ));
-            page.item("  ", Default::default(), "  ", &finding.devices.join(", "));
+            finding.message += &format!(" Devices: {}.", finding.devices.join(", "));
         }
     }
+    findings::verdicts(&mut page, &verdicts, verbose);
     page.finish()
 }
 

@@ -154,7 +154,7 @@ pub struct Loss {
     pub hosts_cut_off: Vec<String>,
     /// Adapters whose GPU, or else whose card, has no working cable left.
     pub adapters_cut_off: Vec<String>,
-    /// Adapters whose GPU, or else whose card, has lost some of its cables.
+    /// For each GPU or card that has lost only some of its cables, an adapter that still works.
     pub adapters_degraded: Vec<String>,
     /// GPUs with no working adapter of their own. Null where no GPUs are known.
     pub gpus_cut_off: Option<Vec<String>>,

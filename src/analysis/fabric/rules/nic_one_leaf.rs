@@ -3,6 +3,7 @@ use crate::model::fabric::{Endpoint, Fabric, distinct};
 use crate::report::fabric::RulePage;
 use crate::report::{Finding, Outcome, Severity};
 use indexmap::IndexMap;
+use std::collections::HashMap;
 
 pub const RULE: Rule = Rule {
     page: RulePage {
@@ -38,6 +39,10 @@ fn check(Fabric { wiring, rails, .. }: &Fabric) -> Outcome {
             by_design.extend(together.iter().map(|it| it.adapters[0]));
             continue;
         }
+        let pairs = apart.iter().map(|it| distinct(it.leaves()));
+        let partners: HashMap<_, _> = pairs
+            .flat_map(|it| [(it[0], it[1]), (it[1], it[0])])
+            .collect();
         findings.extend(together.iter().map(|endpoint| {
             let (adapter, leaf) = (endpoint.adapters[0], endpoint.uplinks[0].leaf);
             let ports: Vec<_> = endpoint
@@ -52,11 +57,9 @@ fn check(Fabric { wiring, rails, .. }: &Fabric) -> Outcome {
                 ports.join(" and "),
                 counted(apart.len(), "like NIC uses", "like NICs use"),
             );
-            let partner = apart
-                .iter()
-                .find(|it| it.leaves().any(|other| other == leaf));
-            let partner = partner.and_then(|it| it.leaves().find(|other| *other != leaf));
-            let partner = partner.map_or("a second leaf".to_owned(), |it| wiring.label(it));
+            let partner = partners
+                .get(&leaf)
+                .map_or("a second leaf".to_owned(), |it| wiring.label(*it));
             let fix = format!("Move one cable to {partner}.");
             Finding::new(
                 Severity::Error,

@@ -146,11 +146,10 @@ fn lacks_of<'a>(
     let cables = cables_by_rail(fabric, host);
     let lack = |rail: usize| {
         let cause = match cables.get(&rail) {
-            None if own.homes[rail].is_empty()
+            None if own.having[rail] == 0
                 && rails
                     .leading(group)
-                    .is_some_and(|it| it.family == own.family)
-                && is_absent(fabric, own, rail) =>
+                    .is_some_and(|it| it.family == own.family) =>
             {
                 Cause::Leaf { group }
             }
@@ -165,14 +164,6 @@ fn lacks_of<'a>(
         })
     };
     (own, (0..own.homes.len()).filter_map(lack).collect())
-}
-
-fn is_absent(Fabric { wiring, rails, .. }: &Fabric, cohort: &Cohort, rail: usize) -> bool {
-    !cohort
-        .hosts
-        .iter()
-        .flat_map(|host| rails.uplinks(wiring, *host))
-        .any(|it| it.0 == rail)
 }
 
 fn has_shifted(Fabric { wiring, rails, .. }: &Fabric, cohort: &Cohort, host: usize) -> bool {
