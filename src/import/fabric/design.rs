@@ -34,7 +34,7 @@ pub fn example(name: &str) -> Option<Result<Cabling, ImportError>> {
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Nics {
+enum Uplinks {
     #[default]
     Single,
     DualPort,
@@ -48,7 +48,7 @@ struct Design {
     description: Option<String>,
     gpus_per_host: NonZeroU16,
     #[serde(default)]
-    nics: Nics,
+    nics: Uplinks,
     port_gbits_per_s: NonZeroU16,
     pcie_gbytes_per_s: Option<NonZeroU16>,
     nvlink_gbytes_per_s: Option<NonZeroU16>,
@@ -113,7 +113,7 @@ fn count(number: impl Into<Option<NonZeroU16>>) -> usize {
 
 impl Design {
     fn ports_per_gpu(&self) -> usize {
-        if self.nics == Nics::Single { 1 } else { 2 }
+        if self.nics == Uplinks::Single { 1 } else { 2 }
     }
 
     fn hosts_in_group(&self) -> usize {
@@ -308,7 +308,11 @@ impl<'a> Builder<'a> {
 
     fn gpu(&mut self, host: &str, index: usize, leaves: &[usize]) -> Gpu {
         let design = self.design;
-        let nics = if design.nics == Nics::TwoNics { 2 } else { 1 };
+        let nics = if design.nics == Uplinks::TwoNics {
+            2
+        } else {
+            1
+        };
         let adapters: Vec<_> = (index * nics..(index + 1) * nics)
             .map(|number| self.add(Node::adapter(host, format!("mlx5_{number}"))))
             .collect();

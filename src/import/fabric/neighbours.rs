@@ -119,6 +119,18 @@ impl Survey {
                 .gaps
                 .extend((count > 0).then(|| format!("{neighbours} {what}.")));
         }
+        let unseen = (cabling.cables.iter().filter(|cable| !cable.management))
+            .flat_map(|cable| &cable.ends)
+            .map(|end| end.node)
+            .filter(|node| {
+                cabling.nodes[*node].kind == Kind::Switch && !cabling.nodes[*node].surveyed
+            });
+        if let count @ 1.. = unseen.collect::<HashSet<_>>().len() {
+            let switches = names::count(count, "switch");
+            cabling.gaps.push(format!(
+                "No file describes {switches}, so some cables may be unseen."
+            ));
+        }
         Ok(cabling)
     }
 

@@ -34,6 +34,7 @@ pub struct Rails {
     pub cohorts: Vec<Vec<Cohort>>,
     /// For each group; None where its hosts are too few, or have one rail.
     pub optimised: Vec<Option<bool>>,
+    mostly_optimised: Option<bool>,
     family_of: Vec<Option<usize>>,
     /// The rail that each adapter's name or slot puts it on, within its family.
     intended: Vec<Option<usize>>,
@@ -55,12 +56,14 @@ impl Rails {
             family_of,
             cohorts: Vec::new(),
             optimised: Vec::new(),
+            mostly_optimised: None,
             carried: vec![Vec::new(); wiring.node_count()],
         };
         rails.cohorts = (0..groups.all.len())
             .map(|it| rails.cohorts_of(wiring, groups, it))
             .collect();
         rails.optimised = rails.judge(wiring);
+        rails.mostly_optimised = rails.weigh_verdicts();
         for (cohorts, _) in rails
             .cohorts
             .iter()
@@ -217,6 +220,10 @@ impl Rails {
 
     /// The verdict on the groups that hold most of the adapters.
     pub fn is_optimised(&self) -> Option<bool> {
+        self.mostly_optimised
+    }
+
+    fn weigh_verdicts(&self) -> Option<bool> {
         let weight = |verdict| -> usize {
             let groups = self.cohorts.iter().zip(&self.optimised);
             groups

@@ -158,7 +158,7 @@ fn fold_empty_branches(wiring: &Wiring, distances: Distances) -> Vec<Option<usiz
         let is_twin = |other: &NodeId| {
             // The cores of a lone pod also join nothing new, but each has only a few of its spines.
             let theirs = if distance[switch] == Some(3) {
-                further[*other].len()
+                further[*other].len() / 2
             } else {
                 0
             };

@@ -21,7 +21,8 @@ pub fn text(page: &mut Page, loss: &Loss) {
     let mut fields = vec![("Hosts cut off", listed(&loss.hosts_cut_off))];
     fields.extend((loss.gpus_cut_off.as_deref()).map(|gpus| ("GPUs off their rail", listed(gpus))));
     fields.push(("Adapters cut off", listed(&loss.adapters_cut_off)));
-    fields.push(("Left on one uplink", listed(&loss.adapters_degraded)));
+    let degraded = &loss.adapters_degraded;
+    fields.extend((!degraded.is_empty()).then(|| ("Left on one uplink", listed(degraded))));
     page.fields("", &fields);
     page.gap();
     for rail in loss.rails.iter().take(MOST_RAILS) {

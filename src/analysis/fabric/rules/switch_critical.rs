@@ -1,5 +1,5 @@
 use super::{NAMED, NO_SWITCH_FILES, Rule, counted, devices};
-use crate::model::fabric::{Endpoint, Fabric, NodeId, Outage, Part, distinct, tally};
+use crate::model::fabric::{Endpoint, Fabric, NodeId, Outage, Part, distinct, majority, tally};
 use crate::report::fabric::RulePage;
 use crate::report::{Finding, Outcome, Severity};
 use crate::units::names;
@@ -12,8 +12,8 @@ pub const RULE: Rule = Rule {
         summary: "The loss of one switch would cut adapters, and so their GPUs, off.",
         paragraphs: &[
             "With single uplinks every leaf is such a switch, which is one note. A switch that is \
-             the only way to other leaves is another. That is a warning when those leaves carry \
-             rails and its tier has other switches that they could use.",
+             the only way to other leaves is another. That is a warning for a spine, if those \
+             leaves carry rails and most leaves have a second spine.",
             "`topo fabric show --without SWITCH` lists what a given loss cuts off.",
         ],
     },
@@ -47,17 +47,15 @@ fn check(fabric: &Fabric) -> Outcome {
         let cut: Vec<_> = wiring.endpoints.iter().filter(beyond).collect();
         (!cut.is_empty()).then_some((switch, cut))
     });
+    let has_two_spines =
+        |leaf: &NodeId| distinct(fabric.tiers.up(wiring, *leaf).map(|hop| hop.to)).len() > 1;
+    let is_redundant = majority(fabric.tiers.leaves().iter().map(has_two_spines)) == Some(true);
     let (avoidable, by_design) = cuts.partition(|(switch, cut): &Cut| {
         let on_rails = cut
             .iter()
             .flat_map(|it| it.leaves())
             .any(|leaf| !fabric.rails.carried_by(leaf).is_empty());
-        let is_peer = |other: &&NodeId| {
-            *other != switch && fabric.planes.network(**other) == fabric.planes.network(*switch)
-        };
-        let tier = fabric.tiers.of(*switch).filter(|tier| *tier > 1);
-        on_rails
-            && tier.is_some_and(|tier| fabric.tiers.members[tier - 1].iter().any(|it| is_peer(&it)))
+        on_rails && is_redundant && fabric.tiers.of(*switch) == Some(2)
     });
     findings.extend(only_way(fabric, Severity::Warning, avoidable));
     findings.extend(only_way(fabric, Severity::Note, by_design));
