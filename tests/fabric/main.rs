@@ -4,6 +4,7 @@ mod cabling;
 mod designs;
 mod diff;
 mod exports;
+mod hosts;
 mod inputs;
 mod paths;
 mod rules;

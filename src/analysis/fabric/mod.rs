@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod ecmp;
 pub mod export;
+pub mod join;
 mod loss;
 pub mod path;
 pub mod rules;

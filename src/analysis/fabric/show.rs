@@ -185,6 +185,10 @@ pub(super) fn clique_members(wiring: &Wiring) -> IndexMap<&str, Vec<(usize, usiz
             cliques.entry(clique).or_default().push((index, gpus));
         }
     }
+    // A lone tray of a rack is still a clique, but not where no NVLink leaves any host.
+    if cliques.values().all(|hosts| hosts.len() == 1) {
+        cliques.clear();
+    }
     cliques
 }
 

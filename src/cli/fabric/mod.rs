@@ -4,6 +4,8 @@ mod check;
 mod export;
 #[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+mod schemas;
 mod source;
 
 use super::{output, status::Status};

@@ -1,9 +1,10 @@
 //! From a SOURCE argument to a fabric.
 
-use crate::capture::fabric::{Cabling, limits};
-use crate::cli::files;
+use crate::analysis::fabric::join::Join;
+use crate::capture::fabric::{Cabling, Format, limits};
+use crate::cli::{files, source::load_file};
 use crate::import::fabric::{self as import, Survey};
-use crate::model::fabric::Fabric;
+use crate::model::{Topology, fabric::Fabric};
 use anyhow::{Context, Result, bail};
 use std::path::{Path, PathBuf};
 
@@ -26,8 +27,27 @@ impl Source {
 
     pub fn load(&self) -> Result<Fabric> {
         let cabling = cabling(&self.source)?;
-        Ok(Fabric::new(cabling))
+        Ok(Fabric::new(match &self.hosts {
+            Some(folder) => with_hosts(cabling, folder)?,
+            None => cabling,
+        }))
     }
+}
+
+fn with_hosts(cabling: Cabling, folder: &Path) -> Result<Cabling> {
+    if cabling.format == Format::Design {
+        bail!("a design describes its own hosts, so --hosts cannot be used with it");
+    }
+    let mut join = Join::new(cabling);
+    for file in files::in_folder(folder)? {
+        join.add(&Topology::new(load_file(&file)?), &file_name(&file));
+    }
+    join.finish().with_context(|| {
+        format!(
+            "{}: no capture has an adapter whose GUID or MAC address is on this fabric",
+            files::name(folder)
+        )
+    })
 }
 
 pub fn cabling(path: &Path) -> Result<Cabling> {

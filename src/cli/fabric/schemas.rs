@@ -1,0 +1,37 @@
+//! Each report against the schema that is published for it.
+
+use super::source::cabling;
+use crate::analysis::fabric::{diff, ecmp, path, rules, show};
+use crate::model::fabric::{Fabric, Outage};
+use crate::report::fabric::SCHEMAS;
+use serde_json::json;
+
+#[test]
+fn reports_match_their_schemas() {
+    let [plan, lldp] = ["small-plan.toml", "lldp"].map(|name| {
+        let path = format!("{}/fixtures/fabric/{name}", env!("CARGO_MANIFEST_DIR"));
+        Fabric::new(cabling(path.as_ref()).unwrap())
+    });
+    let part = |name| plan.wiring.find(name).unwrap();
+    let outage = Outage::new(&plan, vec![part("leaf-g1-r0a")]).unwrap();
+    let mut shown = show::show(&plan, "plan", &outage);
+    shown.ecmp = Some(ecmp::simulate(
+        &plan,
+        &outage,
+        &ecmp::Settings { seed: 1, flows: 4 },
+    ));
+    let ends = [part("node0001:GPU0"), part("node0009:GPU1")];
+    let reports = [
+        json!(shown),
+        json!(rules::check(&lldp, "lldp", &[])),
+        json!(path::path(&plan, "plan", ends, &outage).unwrap()),
+        json!(diff::diff((&plan.wiring, "plan"), (&lldp.wiring, "lldp"))),
+    ];
+    for ((name, schema), report) in SCHEMAS.iter().zip(reports) {
+        assert_eq!(
+            report["schema"],
+            format!("topo.{}/1", name.replace('-', "."))
+        );
+        jsonschema::validate(schema().as_value(), &report).unwrap();
+    }
+}

@@ -1,0 +1,240 @@
+//! `--hosts`: captures joined to the cabling.
+
+use crate::cabling::Net;
+use crate::inputs::lldp_folder;
+use crate::paths::routes;
+use crate::{each, json, refused, text};
+use serde_json::{Value, json};
+use std::process::Command;
+use tempfile::TempDir;
+
+fn example(name: &str) -> Value {
+    let mut topo = Command::new(env!("CARGO_BIN_EXE_topo"));
+    serde_json::from_slice(
+        &topo
+            .args(["capture", &format!("example:{name}")])
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap()
+}
+
+/// The functions that have an RDMA device, in address order.
+fn nics(capture: &mut Value) -> Vec<&mut Value> {
+    let mut nics: Vec<_> = (capture["pci"].as_array_mut().unwrap().iter_mut())
+        .filter(|it| it.get("rdma").is_some())
+        .collect();
+    nics.sort_by_key(|it| it["address"].to_string());
+    nics
+}
+
+/// Captures of hosts `n1`..., each changed by `edit` and saved as `host1.json`...
+fn captures(machine: &str, hosts: usize, edit: impl Fn(usize, &mut Value)) -> TempDir {
+    let (folder, pattern) = (tempfile::tempdir().unwrap(), example(machine));
+    for host in 1..=hosts {
+        let mut capture = pattern.clone();
+        capture["host"]["name"] = json!(format!("n{host}.example.net"));
+        edit(host, &mut capture);
+        std::fs::write(
+            folder.path().join(format!("host{host}.json")),
+            capture.to_string(),
+        )
+        .unwrap();
+    }
+    folder
+}
+
+/// Gives the NICs their GUIDs in `net`, written as sysfs writes them.
+fn cable(net: &Net, host: usize, capture: &mut Value) {
+    for (index, nic) in nics(capture).into_iter().enumerate() {
+        let guid = net.guid(&format!("n{host} mlx5_{index}"));
+        nic["rdma"][0]["node_guid"] = json!(format!("0000:0000:0000:{guid:04x}"));
+    }
+}
+
+fn with(folder: &TempDir, args: &str) -> String {
+    format!("{args} --hosts {}", folder.path().display())
+}
+
+#[test]
+fn paths_run_from_gpu_to_gpu() {
+    let net = Net::rails(1, 3, 8);
+    let folder = captures("dgx-h100", 3, |host, capture| cable(&net, host, capture));
+    let expected = json!([["fabric", 3, 16, 25.0], ["nvlink-first", 1, 1, 25.0]]);
+    assert_eq!(
+        routes(&with(&folder, "n1:GPU0 n2:GPU5 -"), &net.dump()),
+        expected
+    );
+    let legs = &json(&with(&folder, "path n1:GPU0 n2:GPU5 -"), &net.dump())["routes"][1]["legs"];
+    assert_eq!(
+        each(legs, "to"),
+        json!([
+            "n1:GPU5",
+            "n1:mlx5_5",
+            "leaf1-5 port 1",
+            "n2:mlx5_5",
+            "n2:GPU5"
+        ])
+    );
+    // 18 NVLinks of 25 GB/s.
+    assert_eq!(
+        legs[0]["ceiling"],
+        json!({"gbytes_per_s": 450.0, "complete": true})
+    );
+    let loss = &json(&with(&folder, "show - --without leaf1-2"), &net.dump())["without"];
+    assert_eq!(
+        loss["gpus_cut_off"],
+        json!(["n1:GPU2", "n2:GPU2", "n3:GPU2"])
+    );
+}
+
+#[test]
+fn captures_name_adapters_and_compare_them_by_slot() {
+    let mut net = Net::rails(1, 5, 8);
+    net.swap("n2 mlx5_1", "n2 mlx5_6");
+    let folder = captures("dgx-h100", 5, |host, capture| cable(&net, host, capture));
+    // Two hosts never learned their names, and one of them calls its adapters what no other does.
+    let dump = net
+        .dump()
+        .replace("\"n2 mlx5_", "\"localhost HCA-")
+        .replace("\"n4 ", "\"MT4129 ConnectX7 ");
+    assert_eq!(json("check -", &dump)["findings"][0]["severity"], "note");
+    let report = json(&with(&folder, "check -"), &dump);
+    let message = report["findings"][0]["message"].as_str().unwrap();
+    assert!(
+        message.starts_with("n2 has HCA-1 and HCA-6 swapped, compared with 4 like hosts"),
+        "{message}"
+    );
+    assert_eq!(report["not_checked"], json!([]));
+}
+
+#[test]
+fn a_clique_is_one_block_and_needs_no_switch() {
+    let net = Net::rails(1, 4, 4);
+    let folder = captures("gb200", 4, |host, capture| {
+        cable(&net, host, capture);
+        for gpu in capture["gpus"].as_array_mut().unwrap() {
+            gpu["fabric"]["clique"] = json!(host.div_ceil(2));
+        }
+    });
+    let cliques = &json(&with(&folder, "show -"), &net.dump())["cliques"];
+    assert_eq!(each(cliques, "hosts"), json!([["n1", "n2"], ["n3", "n4"]]));
+    // 18 NVLinks of 50 GB/s.
+    assert_eq!(
+        routes(&with(&folder, "n1:GPU0 n2:GPU3 -"), &net.dump())[0],
+        json!(["nvlink", 0, 1, 900.0])
+    );
+    assert_eq!(
+        routes(&with(&folder, "n1:GPU0 n3:GPU0 -"), &net.dump()),
+        json!([["fabric", 1, 1, 25.0]])
+    );
+    let blocks = text(&with(&folder, "export slurm - --plugin block"), &net.dump());
+    assert!(blocks.ends_with(
+        "BlockName=clique1 Nodes=n[1-2]\nBlockName=clique2 Nodes=n[3-4]\nBlockSizes=2\n"
+    ));
+}
+
+#[test]
+fn boards_in_no_cluster_are_no_clique() {
+    let net = Net::rails(1, 2, 8);
+    let folder = captures("dgx-h100", 2, |host, capture| {
+        cable(&net, host, capture);
+        for gpu in capture["gpus"].as_array_mut().unwrap() {
+            gpu["fabric"] = json!({"state": 3, "cluster_uuid": "00000000-0000-0000-0000-000000000000", "clique": 0});
+        }
+    });
+    assert_eq!(
+        routes(&with(&folder, "n1:GPU0 n2:GPU0 -"), &net.dump()),
+        json!([["fabric", 1, 1, 25.0]])
+    );
+}
+
+#[test]
+fn ethernet_joins_by_mac_or_by_name_and_gains_its_rates() {
+    let mac = |nic: usize| format!("02:00:00:00:01:0{nic}");
+    let folder = captures("dgx-h100", 2, |host, capture| {
+        for (index, nic) in nics(capture).into_iter().enumerate() {
+            let (name, mac) = if host == 1 {
+                ("renamed".to_owned(), json!(mac(index)))
+            } else {
+                (format!("eth{index}"), json!(null))
+            };
+            nic["net"] = json!([{"name": name, "mac": mac, "mbits_per_s": 400_000}]);
+        }
+    });
+    let cables: Vec<_> = (0..16)
+        .map(|it| {
+            [
+                format!("n{}:eth{}", it / 8 + 1, it % 8),
+                format!("leaf{}:swp{}", it % 8, it / 8),
+            ]
+        })
+        .collect();
+    let lldp = lldp_folder(&cables);
+    for leaf in 0..8 {
+        let file = lldp.path().join(format!("leaf{leaf}.json"));
+        let mut table: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        table["lldp"][0]["interface"][0]["port"] = json!([{"id": [{"type": "mac", "value": mac(leaf)}], "descr": [{"value": format!("eth{leaf}")}]}]);
+        std::fs::write(file, table.to_string()).unwrap();
+    }
+    let args = with(
+        &folder,
+        &format!("n1:GPU3 n2:GPU3 {}", lldp.path().display()),
+    );
+    assert_eq!(routes(&args, ""), json!([["fabric", 1, 1, 50.0]]));
+}
+
+#[test]
+fn two_nics_beside_one_gpu_are_one_rail() {
+    let net = Net::rails(1, 3, 8);
+    let folder = captures("dgx-a100", 3, |host, capture| {
+        cable(&net, host, capture);
+        // Each PCIe switch has two GPUs and two NICs. Taking one GPU away leaves two NICs a GPU.
+        let gpus = capture["gpus"].as_array_mut().unwrap();
+        let gone: Vec<_> = gpus
+            .iter()
+            .skip(1)
+            .step_by(2)
+            .map(|gpu| gpu["address"].clone())
+            .collect();
+        gpus.clear();
+        (capture["driver"], capture["gpu_pairs"]) = (json!({}), json!([]));
+        capture["pci"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|function| !gone.contains(&function["address"]));
+    });
+    let report = json(&with(&folder, "show -"), &net.dump());
+    assert_eq!(
+        [&report["rails"], &report["uplinks"]],
+        [&json!(4), &json!("two-nics")]
+    );
+}
+
+#[test]
+fn captures_that_do_not_fit_are_named() {
+    let net = Net::rails(1, 2, 8);
+    let folder = captures("dgx-h100", 2, |host, capture| {
+        if host == 1 {
+            cable(&net, host, capture)
+        }
+    });
+    let gaps = &json(&with(&folder, "show -"), &net.dump())["source"]["gaps"];
+    assert_eq!(
+        gaps,
+        &json!(["Left out 1 capture with no adapter on this fabric: host2.json."])
+    );
+    refused(
+        &with(&folder, "show example:superpod"),
+        "",
+        "a design describes its own hosts",
+    );
+    refused(
+        &with(&folder, "show fixtures/fabric/two-rails.ports.txt"),
+        "",
+        "no capture has an adapter",
+    );
+    std::fs::write(folder.path().join("broken.json"), "{").unwrap();
+    refused(&with(&folder, "show -"), net.dump(), "broken.json");
+}
