@@ -3,7 +3,7 @@
 #
 #   benches/fabric.sh [DUMP]
 #
-# DUMP is real ibnetdiscover output to simulate; the default is a generated 12,288-link fabric.
+# DUMP is real ibnetdiscover output to simulate; the default is a generated 10,240-link fabric.
 # Needs hyperfine, GNU time, ibsim-utils and infiniband-diags. TOPO names a binary already built.
 set -euo pipefail
 
@@ -29,12 +29,16 @@ measure() {
         'NR == 2 { printf "%7.3f s +- %.3f %5d MB  %s\n", $2, $3, peak * 1.024 / 1000, name }' times.csv
 }
 
+links() {
+    topo fabric show "$1" --json | grep -m1 '"links"' | tr -dc 0-9
+}
+
 designs=$root/fixtures/fabric/designs
 cp "$designs/hpn-15k.toml" 1x.toml
 { cat 1x.toml; printf 'pods = 10\nspine_uplinks = 8\ncores = 40\n'; } >10x.toml
 for size in 1x 10x; do
     topo fabric export ibnetdiscover $size.toml -o $size.txt
-    echo "$size: $(topo fabric show $size.toml --json | grep -m1 '"links"' | tr -dc 0-9) links"
+    echo "$size: $(links $size.toml) links"
     measure topo fabric show $size.toml
     measure topo fabric check $size.toml
     measure topo fabric check $size.txt
@@ -59,6 +63,6 @@ until grep -q "$IBSIM_SOCKNAME" /proc/net/unix; do
     kill -0 $simulator
     sleep 0.1
 done
-echo "simulated subnet"
+echo "simulated subnet: $(links subnet.txt) links"
 measure ibsim-run ibnetdiscover
 measure topo fabric check subnet.txt

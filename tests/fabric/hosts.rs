@@ -141,7 +141,7 @@ fn boards_in_no_cluster_are_no_clique() {
     let folder = captures("dgx-h100", 2, |host, capture| {
         cable(&net, host, capture);
         for gpu in capture["gpus"].as_array_mut().unwrap() {
-            gpu["fabric"] = json!({"state": 3, "cluster_uuid": "00000000-0000-0000-0000-000000000000", "clique": 0});
+            gpu["fabric"] = json!({"state": 3, "clique": 0});
         }
     });
     assert_eq!(

@@ -71,6 +71,17 @@ fn the_order_of_records_changes_nothing() {
 }
 
 #[test]
+fn dumps_of_two_subnets_join_into_two_planes() {
+    let planes = ["a", "b"].map(|plane| Net::planes(2, 3, 2, &[plane]).dump());
+    let other = planes[1]
+        .replace("-000", "-b00")
+        .replace("](", "](b")
+        .replace("mlx5_", "mlx5_1");
+    let report = json("show -", &(planes[0].clone() + &other));
+    assert_eq!([&report["planes"], &report["counts"]["hosts"]], [2, 6]);
+}
+
+#[test]
 fn bad_input_is_refused_with_its_place_and_cause() {
     let whole = dump("ibnetdiscover");
     refused("show no-such-file", "", "no-such-file: No such file");
@@ -216,6 +227,14 @@ fn an_lldp_folder_shows_planes_past_the_management_network() {
     );
     assert_eq!(each(&report["findings"], "rule"), json!(["rail-miswired"]));
     assert_eq!(report["findings"][0]["devices"][0], "n3");
+    // Without their own files or this leaf's, the hosts only seem to lack it.
+    for machine in ["n1", "n2", "leaf11"] {
+        fs::remove_file(folder.path().join(format!("{machine}.json"))).unwrap();
+    }
+    assert_eq!(
+        each(&json(&args, "")["findings"], "rule"),
+        json!(["rail-miswired"])
+    );
     fs::write(folder.path().join("notes.txt"), "ask about rack 4").unwrap();
     refused(&args, "", "notes.txt: not JSON");
 }

@@ -181,6 +181,15 @@ fn a_missing_adapter_or_leaf_is_one_finding() {
 }
 
 #[test]
+fn a_host_with_few_of_the_rails_is_noted_and_not_judged() {
+    let mut net = Net::rails(1, 6, 4);
+    (1..4).for_each(|rail| net.remove(&format!("n2 mlx5_{rail}")));
+    no_alarm(&net.dump());
+    let note = &json("check -", &net.dump())["findings"][0];
+    assert_eq!([&note["rule"], &note["devices"][0]], ["rail-missing", "n2"]);
+}
+
+#[test]
 fn names_that_shift_after_a_lost_card_are_no_miswiring() {
     let mut net = Net::rails(1, 8, 4);
     net.remove("n2 mlx5_1");

@@ -238,21 +238,13 @@ fn gpus(topology: &Topology, found: &[(&Device, Vec<Match>)]) -> Vec<Gpu> {
             nvlink: topology
                 .nvlink_observed()
                 .then(|| gpus.iter().map(nvlink).collect()),
-            clique: clique(topology, gpu),
+            clique: topology
+                .record(gpu)
+                .and_then(|record| record.fabric.as_ref()?.domain()),
             nvlink_rate: topology
                 .switch_link(gpu)
                 .and_then(|link| topology.link(link).rate()),
         }
     };
     gpus.iter().enumerate().map(describe).collect()
-}
-
-/// A board that is in no cluster has a UUID of zeros, which it shares with every other such board.
-fn clique(topology: &Topology, gpu: &Device) -> Option<String> {
-    let fabric = topology.record(gpu)?.fabric.as_ref()?;
-    let is_set = fabric
-        .cluster_uuid
-        .as_ref()?
-        .contains(|c| !matches!(c, '0' | '-'));
-    fabric.domain().filter(|_| is_set)
 }

@@ -31,7 +31,8 @@ pub struct Args {
     #[arg(long, value_name = "RULE", value_parser = rule_names(), value_delimiter = ',')]
     ignore: Vec<String>,
     /// Print a rule's page
-    #[arg(long, value_name = "RULE", value_parser = rule_names(), hide_possible_values = true, conflicts_with = "json")]
+    #[arg(long, value_name = "RULE", value_parser = rule_names())]
+    #[arg(hide_possible_values = true, conflicts_with = "json")]
     explain: Option<String>,
     /// Also list the rules that passed or do not apply, and every device of each finding
     #[arg(short, long)]

@@ -154,8 +154,10 @@ proptest! {
             cables.push((a.index(cabling.nodes.len()).min(most - 1), b.index(most), speed));
         }
         for (port, (a, b, speed)) in (0..).step_by(2).zip(cables) {
-            let speed = if speed == 0 { Speed::Unknown } else { Speed::Plain { mbits_per_s: speed * 100_000 } };
-            cabling.cables.push(Cable::new([End::numbered(a, port), End::numbered(b, port + 1)], speed));
+            let known = Speed::Plain { mbits_per_s: speed * 100_000 };
+            let speed = if speed == 0 { Speed::Unknown } else { known };
+            let ends = [End::numbered(a, port), End::numbered(b, port + 1)];
+            cabling.cables.push(Cable::new(ends, speed));
         }
         exercise(cabling, picks);
     }

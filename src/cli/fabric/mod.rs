@@ -75,7 +75,8 @@ struct ShowArgs {
     #[arg(long, value_name = "N", default_value_t = 1, requires = "ecmp")]
     seed: u64,
     /// Simulated flows from each NIC, up to 32
-    #[arg(long, value_name = "N", default_value_t = 4, requires = "ecmp", value_parser = clap::value_parser!(u8).range(1..=32))]
+    #[arg(long, value_name = "N", default_value_t = 4, requires = "ecmp")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=32))]
     flows: u8,
     /// Print JSON
     #[arg(long)]

@@ -81,7 +81,8 @@ impl Canvas {
         lines: &[String],
     ) {
         self.body += &format!(
-            "<rect class=\"{class}\" x=\"{x:.0}\" y=\"{y:.0}\" width=\"{width:.0}\" height=\"{height:.0}\" rx=\"4\"/>\n"
+            "<rect class=\"{class}\" x=\"{x:.0}\" y=\"{y:.0}\" \
+             width=\"{width:.0}\" height=\"{height:.0}\" rx=\"4\"/>\n"
         );
         self.lines("middle", (x + width / 2.0, y + height / 2.0), lines);
     }

@@ -1,8 +1,7 @@
 use super::{NO_HOSTS, Rule, counted, some_hosts};
-use crate::model::fabric::{Cohort, Fabric, NodeId, majority, tally};
+use crate::model::fabric::{Cohort, Fabric, NodeId, Wiring, majority, tally};
 use crate::report::fabric::RulePage;
 use crate::report::{Finding, Outcome, Severity};
-
 use indexmap::IndexMap;
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,9 +14,9 @@ pub const RULE: Rule = Rule {
              card or the leaf. The GPU on that rail borrows a neighbour's NIC and slows the job.",
             "It is an error when at least three in four like hosts have the rail, and otherwise a \
              warning, as is the loss of one of two uplinks. A host with half of the adapters or \
-             fewer is taken for another kind of host, unless it has exactly half and is named like \
-             its neighbours. A host with no cable up is not in the dump at all: `topo fabric diff` \
-             finds those.",
+             fewer may be another kind of host: if it is named like its neighbours it gets a note, \
+             or at exactly half the usual finding. A host with no cable up is not in the dump at \
+             all: `topo fabric diff` finds those.",
         ],
     },
     check,
@@ -35,7 +34,7 @@ struct Lack {
 enum Cause {
     Adapter,
     /// The host's names have shifted, so only the leaves tell which rail it is.
-    Unnamed,
+    Shifted,
     OneOfTwo,
     /// No host of this group has the rail.
     Leaf {
@@ -60,6 +59,10 @@ fn check(fabric: &Fabric) -> Outcome {
     let unnamed =
         tally((wiring.endpoints.iter().filter(|it| it.host.is_none())).flat_map(|it| it.leaves()));
     let mut lacks: IndexMap<Lack, Vec<usize>> = IndexMap::new();
+    let is_partial = wiring
+        .switches
+        .iter()
+        .any(|switch| !wiring[*switch].surveyed);
     let mut unsure = 0;
     for (group, cohorts) in rails.cohorts.iter().enumerate() {
         for (own, &host) in cohorts
@@ -70,12 +73,10 @@ fn check(fabric: &Fabric) -> Outcome {
             let is_hidden = |lack: &Lack| {
                 lack.cause != Cause::OneOfTwo && may_hide(cohort, lack.rail, &unnamed)
             };
-            let is_unseen = |_: &Lack| {
-                !wiring[wiring.hosts[host].adapters[0]].surveyed && fabric.planes.count.is_none()
-            };
-            let (hidden, sure): (Vec<_>, Vec<_>) = found
-                .into_iter()
-                .partition(|it| is_hidden(it) || is_unseen(it));
+            // A host with no file of its own shows only on the switches that have one.
+            let is_unseen = is_partial && !wiring[wiring.hosts[host].adapters[0]].surveyed;
+            let (hidden, sure): (Vec<_>, Vec<_>) =
+                found.into_iter().partition(|it| is_hidden(it) || is_unseen);
             unsure += usize::from(!hidden.is_empty());
             sure.into_iter()
                 .for_each(|lack| lacks.entry(lack).or_default().push(host));
@@ -89,7 +90,7 @@ fn check(fabric: &Fabric) -> Outcome {
     let findings = (lacks.iter())
         .map(|(it, hosts)| finding(fabric, it, hosts, lacking[&(it.family, it.rail)]));
     Outcome::Looked {
-        findings: findings.collect(),
+        findings: findings.chain(oddly_small(fabric)).collect(),
         blind: (unsure > 0).then(|| {
             counted(unsure, "host seems", "hosts seem")
                 + " to lack a rail that may only be unnamed or unseen"
@@ -139,7 +140,7 @@ fn lacks_of<'a>(
         let lack = |rail| Lack {
             family: leading.family,
             rail,
-            cause: Cause::Unnamed,
+            cause: Cause::Shifted,
         };
         return (leading, absent.map(lack).collect());
     }
@@ -180,16 +181,54 @@ fn is_damaged_peer(
     own: &Cohort,
     host: usize,
 ) -> bool {
+    let (has, all) = (wiring.hosts[host].endpoints.len(), leading.homes.len());
+    own.family != leading.family
+        && rails.families[own.family].hosts <= 2
+        && has < all
+        && (has * 2 > all || (has * 2 == all && is_named_like(wiring, host, leading)))
+}
+
+fn is_named_like(wiring: &Wiring, host: usize, cohort: &Cohort) -> bool {
     let stem = |host: usize| {
         wiring.hosts[host]
             .name
             .replace(|c: char| c.is_ascii_digit(), "")
     };
-    let (has, all) = (wiring.hosts[host].endpoints.len(), leading.homes.len());
-    own.family != leading.family
-        && rails.families[own.family].hosts <= 2
-        && has < all
-        && (has * 2 > all || (has * 2 == all && stem(host) == stem(leading.hosts[0])))
+    stem(host) == stem(cohort.hosts[0])
+}
+
+/// Hosts that have either lost most of their NICs or never had them. The cabling cannot say which.
+fn oddly_small(
+    Fabric {
+        wiring,
+        rails,
+        groups,
+        ..
+    }: &Fabric,
+) -> Option<Finding> {
+    let is_odd = |host: &usize| {
+        let leading = groups.of_host(*host).and_then(|group| rails.leading(group));
+        leading.is_some_and(|it| {
+            wiring.hosts[*host].endpoints.len() * 2 < it.homes.len()
+                && is_named_like(wiring, *host, it)
+        })
+    };
+    let hosts: Vec<_> = (0..wiring.hosts.len())
+        .filter(is_odd)
+        .map(|host| wiring.hosts[host].name.clone())
+        .collect();
+    hosts.first()?;
+    let subject = counted(hosts.len(), "host is", "hosts are");
+    let message = format!(
+        "{subject} on fewer than half of the rails: {}.",
+        some_hosts(&hosts)
+    );
+    Some(Finding::new(
+        Severity::Note,
+        hosts,
+        message,
+        "None for another kind of host; otherwise check its NICs.",
+    ))
 }
 
 /// Whether the rail's leaf has more unnamed adapters than wholly unnamed hosts account for.
@@ -234,7 +273,7 @@ fn finding(fabric: &Fabric, lack: &Lack, hosts: &[usize], lacking: usize) -> Fin
             format!("{rail}, which {like}"),
             "Run `ibstat` or `ip link` there, then check the card and its cable.".to_owned(),
         ),
-        Cause::Unnamed => (
+        Cause::Shifted => (
             format!("rail {} ({adapter} on other hosts)", lack.rail),
             "Look for a card missing from `lspci`; the others may have taken its name.".to_owned(),
         ),

@@ -86,14 +86,19 @@ fn joints(Fabric { wiring, planes, .. }: &Fabric) -> Vec<NodeId> {
 }
 
 fn lone_leaves(Fabric { wiring, tiers, .. }: &Fabric) -> Option<Finding> {
-    let lone =
-        wiring
-            .endpoints
-            .iter()
-            .filter_map(|endpoint| match distinct(endpoint.leaves())[..] {
-                [leaf] => Some(leaf),
-                _ => None,
-            });
+    // A host with no file of its own may have a cable to a switch that has none either.
+    let is_whole = wiring
+        .switches
+        .iter()
+        .all(|switch| wiring[*switch].surveyed);
+    let seen = wiring
+        .endpoints
+        .iter()
+        .filter(|it| is_whole || wiring[it.adapters[0]].surveyed);
+    let lone = seen.filter_map(|endpoint| match distinct(endpoint.leaves())[..] {
+        [leaf] => Some(leaf),
+        _ => None,
+    });
     let lone = tally(lone);
     let most = *lone.values().max()?;
     let leaves = || {
