@@ -245,12 +245,12 @@ impl Cuts {
             })
             .sum();
         // Through host memory, a link carries the ring once for each GPU behind it.
-        let shared = self.tree.iter().filter(|branch| {
-            self.all_staged(set) && branch.behind & set != 0 && branch.capacity[AT_MOST].is_finite()
-        });
-        shared
-            .map(|branch| branch.capacity[bound] / f64::from((branch.behind & set).count_ones()))
-            .fold(narrowest.min(supply / exits as f64), f64::min)
+        let via_host = if self.all_staged(set) {
+            self.least_share(set, bound)
+        } else {
+            f64::INFINITY
+        };
+        narrowest.min(supply / exits as f64).min(via_host)
     }
 
     /// Only the upper bound, for ranking many sets.
@@ -276,7 +276,7 @@ impl Cuts {
     }
 
     /// What some GPUs can take from host memory together, each from its own node.
-    pub fn with_host(&self, set: Set) -> f64 {
+    fn with_host(&self, set: Set) -> f64 {
         let mut flows = vec![0.0f64; self.tree.len() + 1];
         let top = self.tree.len();
         members(set)
@@ -286,6 +286,21 @@ impl Cuts {
             flows[branch.above.unwrap_or(top)] += flows[position].min(branch.capacity[AT_MOST]);
         }
         flows[top]
+    }
+
+    /// The smallest share of a known link, when each GPU of a set crosses those above it once.
+    pub fn least_host_share(&self, set: Set) -> f64 {
+        self.least_share(set, AT_MOST)
+    }
+
+    fn least_share(&self, set: Set, bound: usize) -> f64 {
+        let crossed = self
+            .tree
+            .iter()
+            .filter(|branch| branch.behind & set != 0 && branch.capacity[AT_MOST].is_finite());
+        crossed
+            .map(|branch| branch.capacity[bound] / f64::from((branch.behind & set).count_ones()))
+            .fold(f64::INFINITY, f64::min)
     }
 
     /// The ceiling, and one of the two halves that set it.

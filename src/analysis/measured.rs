@@ -175,7 +175,7 @@ impl Comparer<'_> {
             ceiling,
         };
         Some(match traffic {
-            Traffic::Host => alone("HOST", "host", to_host(gpu)),
+            Traffic::Host | Traffic::HostContended => alone("HOST", "host", to_host(gpu)),
             Traffic::OneWithAll => alone(
                 "all",
                 "all peers",
@@ -327,7 +327,7 @@ impl Comparer<'_> {
                 rate,
                 ceiling,
                 percent_of_ceiling: percent,
-                low: rate < typical.scaled(LOW_SHARE),
+                low: test.traffic != Traffic::HostContended && rate < typical.scaled(LOW_SHARE),
                 typical,
             }
         };

@@ -20,3 +20,6 @@ pub mod route;
 pub mod rules;
 pub mod show;
 pub mod tree;
+
+#[cfg(test)]
+mod bandwidth_tests;

@@ -129,13 +129,18 @@ impl Walker<'_> {
     /// What the devices under a node could ask of it together.
     fn demand(&self, node: NodeId) -> Rate {
         let topology = self.topology;
+        let carries = |node: &NodeId| {
+            topology
+                .function_of_node(*node)
+                .is_some_and(PciFunction::is_of_interest)
+        };
         let of = |child: NodeId| match topology
             .uplink(child)
             .map(|link| (link, topology.link(link)))
         {
             Some((link, Link::Pcie(pcie))) if !hops::is_uplink(topology, link) => pcie
                 .ceiling
-                .filter(|_| !hops::devices_at(topology, child).is_empty())
+                .filter(|_| topology.children(child).iter().any(carries))
                 .map_or(Rate::ZERO, |own| own.rate),
             Some((_, link)) => link.rate().into_iter().fold(self.demand(child), Rate::min),
             None => Rate::ZERO,

@@ -33,6 +33,8 @@ pub enum Traffic {
     PeerThroughHost,
     /// Between host memory and the column's GPU.
     Host,
+    /// The same for all GPUs at once, which share the memory unevenly even on a healthy host.
+    HostContended,
     /// Between the column's GPU and all the others at once.
     OneWithAll,
     AllReduce,

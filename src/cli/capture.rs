@@ -5,6 +5,10 @@ use anyhow::{Context, Result};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  topo capture -o golden.json
+  srun topo capture -o fleet/
+  topo capture --anonymize > for-the-bug-report.json")]
 pub struct Args {
     /// Write to FILE, atomically; a folder (DIR/) gets a file named after the host
     #[arg(short, long, value_name = "FILE")]

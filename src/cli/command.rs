@@ -1,6 +1,6 @@
 //! The commands, and their help.
 
-use super::{bandwidth, capture, check, diff, examples, export, fabric, place, show};
+use super::{bandwidth, capture, check, diff, examples, export, fabric, place, reference, show};
 
 /// How a GPU machine is wired, how fast each path can be, and what is wrong with it
 #[derive(clap::Parser)]
@@ -10,6 +10,13 @@ use super::{bandwidth, capture, check, diff, examples, export, fabric, place, sh
     args_conflicts_with_subcommands = true,
     max_term_width = 100
 )]
+#[command(after_help = "Examples:
+  topo                           this host
+  topo show example:dgx-h100     a built-in machine, with no GPU needed
+  topo check                     what is wrong, and the fix
+  topo show - < bug-report.txt   pasted nvidia-smi output
+
+Exit status: 0 done, passed or the same; 1 a check failed or a diff found differences; 2 could not run.")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -41,4 +48,10 @@ pub enum Command {
     Fabric(fabric::Args),
     /// List the built-in machines and fabrics
     Examples(examples::Args),
+    /// The JSON Schema of the capture or of a report
+    Schema(reference::SchemaArgs),
+    /// A shell's completion script
+    Completions(reference::CompletionsArgs),
+    /// Write the man pages into a folder
+    Man(reference::ManArgs),
 }

@@ -23,10 +23,16 @@ pub fn run(args: Args) -> Result<Status> {
             reconstructed: origin.reconstructed,
         });
     }
+    let fabrics = crate::import::fabric::examples().into_iter();
+    let fabrics = fabrics.map(|(name, description)| Example {
+        name: name.to_owned(),
+        description,
+        reconstructed: true,
+    });
     let report = Examples {
         schema: "topo.examples/1",
         examples,
-        fabrics: Vec::new(),
+        fabrics: fabrics.collect(),
     };
     output::report(&report, args.json, |report, screen| {
         let mut page = Page::new(screen);

@@ -1,5 +1,6 @@
 //! Arguments, files and exit statuses.
 
+mod arguments;
 mod bandwidth;
 mod bind;
 mod capture;
@@ -14,13 +15,13 @@ mod files;
 mod fleet;
 mod output;
 mod place;
+mod reference;
 mod show;
 mod source;
 mod status;
 
 use crate::probe::nvml;
-use clap::Parser;
-use command::{Cli, Command};
+use command::Command;
 use status::Status;
 use std::process::ExitCode;
 
@@ -32,8 +33,11 @@ pub fn run() -> ExitCode {
         nvml::serve();
         return ExitCode::SUCCESS;
     }
-    let cli = Cli::parse();
-    let status = dispatch(cli.command.unwrap_or(Command::Show(cli.show))).unwrap_or_else(|error| {
+    let command = match arguments::parse() {
+        Ok(command) => command,
+        Err(status) => return ExitCode::from(status.0),
+    };
+    let status = dispatch(command).unwrap_or_else(|error| {
         output::tell(&format!("{error:#}"));
         Status::TROUBLE
     });
@@ -52,6 +56,9 @@ fn dispatch(command: Command) -> anyhow::Result<Status> {
         Command::Export(args) => export::run(args),
         Command::Capture(args) => capture::run(args),
         Command::Examples(args) => examples::run(args),
+        Command::Schema(args) => reference::schema(args),
+        Command::Completions(args) => reference::completions::<command::Cli>(args),
+        Command::Man(args) => reference::man::<command::Cli>(args),
         Command::Fabric(args) => fabric::run(args),
     }
 }

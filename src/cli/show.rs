@@ -14,6 +14,11 @@ enum Format {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  topo show
+  topo show --pcie example:h20
+  topo show --json machine.xml
+  nvidia-smi topo -m | topo show - --gpu-model 'H100 SXM'")]
 pub struct ShowArgs {
     /// Add the NICs without RDMA, and NVMe drives
     #[arg(long)]
@@ -31,7 +36,7 @@ pub struct ShowArgs {
     #[arg(long, conflicts_with = "format")]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    pub source: Source,
 }
 
 pub fn links(pcie_only: bool) -> Links {
@@ -74,6 +79,10 @@ pub fn show(args: ShowArgs) -> Result<Status> {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  topo tree
+  topo tree example:desktop
+  topo tree --root sosreport/ --no-nvml")]
 pub struct TreeArgs {
     /// Add every other PCI function
     #[arg(long)]
@@ -82,7 +91,7 @@ pub struct TreeArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    pub source: Source,
 }
 
 pub fn tree(args: TreeArgs) -> Result<Status> {

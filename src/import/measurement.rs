@@ -206,6 +206,9 @@ fn nvbandwidth_traffic(name: &str) -> Option<Traffic> {
         _ if name.starts_with("all_to_one") || name.starts_with("one_to_all") => {
             Some(Traffic::OneWithAll)
         }
+        _ if name.starts_with("all_to_host") || name.starts_with("host_to_all") => {
+            Some(Traffic::HostContended)
+        }
         _ => name.contains("host").then_some(Traffic::Host),
     }
 }

@@ -4,6 +4,8 @@ use super::files::{Disk, Files, field};
 use crate::capture::{Capture, Cpu, Gpu};
 use crate::units::{NumaId, PciAddress, PciId};
 
+/// What the kernel calls a host that nobody has named.
+const UNSET_NAME: &str = "(none)";
 /// The modules that rules ask about.
 const MODULES: [&str; 6] = [
     "nvidia",
@@ -25,7 +27,9 @@ pub fn read(files: &dyn Files, capture: &mut Capture) {
             .or_else(|| files.text(&format!("sys/devices/virtual/dmi/id/{name}")))
     };
     let host = &mut capture.host;
-    host.name = files.text("proc/sys/kernel/hostname");
+    host.name = files
+        .text("proc/sys/kernel/hostname")
+        .filter(|name| name != UNSET_NAME);
     host.kernel = files.text("proc/sys/kernel/osrelease");
     (host.product, host.vendor, host.firmware) =
         (dmi("product_name"), dmi("sys_vendor"), dmi("bios_version"));
@@ -55,10 +59,11 @@ pub fn read(files: &dyn Files, capture: &mut Capture) {
 pub fn from_kernel(capture: &mut Capture) {
     let uname = rustix::system::uname();
     let text = |name: &std::ffi::CStr| name.to_string_lossy().into_owned();
-    capture
+    capture.host.name = capture
         .host
         .name
-        .get_or_insert_with(|| text(uname.nodename()));
+        .take()
+        .or(Some(text(uname.nodename())).filter(|name| name != UNSET_NAME));
     capture
         .host
         .kernel

@@ -37,7 +37,10 @@ pub fn section(page: &mut Page, measured: &Measured, all: bool) {
         }
         let mut name = format!(
             "{}{}",
-            test.name.replace("_memcpy", ""),
+            test.name
+                .replace("_memcpy", "")
+                .replace("_bidirectional", "_bidir")
+                .replace("device_to_device", "peer"),
             if test.two_way_sum { " *" } else { "" }
         );
         for mut group in groups.into_values() {

@@ -7,7 +7,7 @@ use crate::analysis::{classify, nics};
 use crate::capture::Context;
 use crate::model::{Device, Topology};
 use crate::units::{Label, Rate, names};
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 /// Every choice from 16 GPUs is tried. Past that, sets are grown one GPU at a time.
 const MOST_SETS: f64 = 13_000.0;
@@ -20,8 +20,11 @@ struct Merit {
     /// The farthest pair that has no NVLink. An unknown hop can only cost.
     nearness: Reverse<Option<Label>>,
     with_cpus: usize,
-    from_host: Rate,
+    slowest_to_host: Option<Rate>,
     beside_nic: usize,
+    sockets: Reverse<usize>,
+    /// The smallest share of host memory bandwidth, with all of them reading.
+    from_host: Rate,
     nodes: Reverse<usize>,
 }
 
@@ -31,6 +34,9 @@ struct Judge<'a> {
     pairs: Vec<Vec<(Option<Rate>, Label)>>,
     has_cpus: Vec<bool>,
     has_nic: Vec<bool>,
+    to_host: Vec<Option<Rate>>,
+    /// Its socket, or its NUMA node where sockets are unknown.
+    sockets: Vec<Option<usize>>,
 }
 
 impl Judge<'_> {
@@ -40,13 +46,11 @@ impl Judge<'_> {
                 members(set >> a >> 1).map(move |offset| self.pairs[a][a + 1 + offset])
             })
         };
-        let mut homes: Vec<_> = members(set).map(|gpu| self.gpus[gpu].home()).collect();
-        homes.sort_unstable();
-        homes.dedup();
+
         let from_host = self
             .cuts
             .as_ref()
-            .map(|cuts| cuts.with_host(set))
+            .map(|cuts| cuts.least_host_share(set))
             .filter(|gbytes| gbytes.is_finite());
         Merit {
             ring: self
@@ -64,7 +68,19 @@ impl Judge<'_> {
             with_cpus: members(set).filter(|gpu| self.has_cpus[*gpu]).count(),
             from_host: Rate::from_gbytes((from_host.unwrap_or(0.0) * 100.0).round() / 100.0),
             beside_nic: members(set).filter(|gpu| self.has_nic[*gpu]).count(),
-            nodes: Reverse(homes.len()),
+            slowest_to_host: members(set).map(|gpu| self.to_host[gpu]).min().flatten(),
+            sockets: Reverse(
+                members(set)
+                    .map(|gpu| self.sockets[gpu])
+                    .collect::<BTreeSet<_>>()
+                    .len(),
+            ),
+            nodes: Reverse(
+                members(set)
+                    .map(|gpu| self.gpus[gpu].home())
+                    .collect::<BTreeSet<_>>()
+                    .len(),
+            ),
         }
     }
 
@@ -140,6 +156,17 @@ pub fn best<'a>(
             .iter()
             .map(|a| gpus.iter().map(|b| pair(a, b)).collect())
             .collect(),
+        to_host: gpus
+            .iter()
+            .map(|gpu| Some(route::to_host(topology, gpu, Links::All)?.rate))
+            .collect(),
+        sockets: gpus
+            .iter()
+            .map(|gpu| {
+                gpu.home()
+                    .map(|home| topology.socket_of(home).unwrap_or(home.0 as usize))
+            })
+            .collect(),
         has_cpus: gpus
             .iter()
             .map(|gpu| local_cpus(gpu, context).is_some())
@@ -213,13 +240,19 @@ fn shortfall(best: Merit, rival: Merit) -> String {
         format!("would have a pair as far apart as {label}")
     } else if rival.with_cpus != best.with_cpus {
         "would have a GPU with no local CPU in the current cpuset".to_owned()
-    } else if rival.from_host != best.from_host {
+    } else if rival.slowest_to_host != best.slowest_to_host {
         format!(
-            "would get {} from host memory in all, against {}",
-            rival.from_host, best.from_host
+            "would have a GPU at {} to host memory, against {}",
+            rate(rival.slowest_to_host),
+            rate(best.slowest_to_host)
         )
     } else if rival.beside_nic != best.beside_nic {
         "would have fewer GPUs beside an active NIC".to_owned()
+    } else if rival.from_host != best.from_host && rival.sockets == best.sockets {
+        format!(
+            "would share an uplink, leaving a GPU {} from host memory, against {}",
+            rival.from_host, best.from_host
+        )
     } else {
         format!("would span {}", names::count(rival.nodes.0, "NUMA node"))
     }

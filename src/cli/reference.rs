@@ -1,0 +1,92 @@
+//! What topo can say about itself: schemas, completions and man pages.
+
+use super::{output, status::Status};
+use crate::{capture::Capture, report};
+use anyhow::{Context, Result};
+use clap::{CommandFactory, builder::PossibleValuesParser};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings};
+use std::path::PathBuf;
+
+/// As topo writes it: a key that is always there is required, even where it may be null.
+fn written<T: JsonSchema>() -> Schema {
+    SchemaSettings::default()
+        .for_serialize()
+        .into_generator()
+        .into_root_schema_for::<T>()
+}
+
+type Generator = fn() -> Schema;
+
+fn schemas() -> impl Iterator<Item = (&'static str, Generator)> {
+    let host: &[(_, Generator)] = &[
+        ("capture", || schemars::schema_for!(Capture)),
+        ("show", written::<report::show::Show>),
+        ("tree", written::<report::tree::Tree>),
+        ("path", written::<report::path::Path>),
+        ("bandwidth", written::<report::bandwidth::Bandwidth>),
+        ("place", written::<report::place::Placement>),
+        ("examples", written::<report::examples::Examples>),
+    ];
+    [host, report::fabric::SCHEMAS].concat().into_iter()
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  topo schema capture
+  topo schema show > show.schema.json")]
+pub struct SchemaArgs {
+    /// The document [default: list the names]
+    #[arg(value_parser = PossibleValuesParser::new(schemas().map(|schema| schema.0)))]
+    name: Option<String>,
+}
+
+pub fn schema(args: SchemaArgs) -> Result<Status> {
+    output::print(
+        &match schemas().find(|schema| Some(schema.0) == args.name.as_deref()) {
+            Some((_, generate)) => output::json(&generate())?,
+            None => schemas().map(|schema| format!("{}\n", schema.0)).collect(),
+        },
+    )?;
+    Ok(Status::CLEAN)
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  topo completions bash > ~/.local/share/bash-completion/completions/topo
+  topo completions fish > ~/.config/fish/completions/topo.fish")]
+pub struct CompletionsArgs {
+    /// The shell to write the script for
+    shell: clap_complete::Shell,
+}
+
+pub fn completions<Cli: CommandFactory>(args: CompletionsArgs) -> Result<Status> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "topo", &mut script);
+    output::print(&String::from_utf8_lossy(&script))?;
+    Ok(Status::CLEAN)
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  topo man ~/.local/share/man/man1
+  topo man | man -l -")]
+pub struct ManArgs {
+    /// Where to write a page for each command [default: print topo's own page]
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+}
+
+pub fn man<Cli: CommandFactory>(args: ManArgs) -> Result<Status> {
+    if let Some(folder) = args.folder {
+        let write = || {
+            std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+        };
+        write().with_context(|| format!("cannot write to {}", folder.display()))?;
+    } else {
+        let mut page = Vec::new();
+        clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+        output::print(&String::from_utf8_lossy(&page))?;
+    }
+    Ok(Status::CLEAN)
+}

@@ -1,0 +1,138 @@
+//! Schemas, help, completions, man pages and the README, against the real binary.
+
+mod common;
+
+use common::{EXAMPLES, command, run, topo};
+use std::collections::BTreeSet;
+use std::fs;
+
+#[test]
+fn real_output_matches_every_schema() {
+    let folder = tempfile::tempdir().unwrap();
+    let fleet = folder.path().to_str().unwrap();
+    let measured = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&measured, "SUM host_to_device_memcpy_ce 30\n").unwrap();
+    let mut cases = vec![("examples", "examples".to_owned())];
+    for source in EXAMPLES
+        .map(|name| format!("example:{name}"))
+        .into_iter()
+        .chain(["tests/captures/v1-probe.json".to_owned()])
+    {
+        topo(&["capture", &source, "-o", fleet]).ok();
+        cases.extend(
+            ["capture", "show", "tree", "check", "place"]
+                .map(|name| (name, format!("{name} {source}"))),
+        );
+        cases.push(("path", format!("path GPU0 GPU2 {source}")));
+        cases.push((
+            "bandwidth",
+            format!(
+                "bandwidth {source} --pattern ring --measured {}",
+                measured.path().display()
+            ),
+        ));
+        cases.push(("diff", format!("diff example:h20 {source}")));
+    }
+    cases.extend([
+        ("fleet-diff", format!("diff {fleet}")),
+        ("fleet-check", format!("check {fleet}")),
+    ]);
+    let names = topo(&["schema"]).ok();
+    // The fabric's schemas are tested beside its other output.
+    let host_names: BTreeSet<_> = names
+        .lines()
+        .filter(|name| !name.starts_with("fabric-"))
+        .collect();
+    assert_eq!(host_names, cases.iter().map(|case| case.0).collect());
+    for name in host_names {
+        let validator = jsonschema::validator_for(&topo(&["schema", name]).json()).unwrap();
+        assert!(
+            !validator.is_valid(&serde_json::json!({"schema": "topo"})),
+            "{name} accepts anything"
+        );
+        for (_, line) in cases.iter().filter(|case| case.0 == name) {
+            let document = topo(&line.split(' ').chain(["--json"]).collect::<Vec<_>>()).json();
+            assert!(
+                validator.is_valid(&document),
+                "{line}: {:?}",
+                validator.iter_errors(&document).next()
+            );
+        }
+    }
+}
+
+#[test]
+fn every_command_has_examples_a_man_page_completion_and_a_place_in_the_manual() {
+    let folder = tempfile::tempdir().unwrap();
+    topo(&["man", folder.path().to_str().unwrap()]).ok();
+    let (script, manual) = (
+        topo(&["completions", "bash"]).ok(),
+        fs::read_to_string("docs/commands.md").unwrap(),
+    );
+    for name in [
+        "show",
+        "tree",
+        "path",
+        "bandwidth",
+        "check",
+        "place",
+        "capture",
+        "diff",
+        "export",
+    ] {
+        let help = topo(&[name, "--help"]).ok();
+        assert!(help.contains("Examples:"), "{name}");
+        assert!(
+            folder.path().join(format!("topo-{name}.1")).exists()
+                && script.contains(&format!("topo,{name}")),
+            "{name}"
+        );
+        for flag in help.split([' ', '\n']).filter(|word| {
+            word.len() > 2
+                && word.starts_with("--")
+                && word.chars().all(|c| c == '-' || c.is_ascii_alphanumeric())
+        }) {
+            assert!(
+                flag == "--help" || manual.contains(flag),
+                "docs/commands.md lacks {name} {flag}"
+            );
+        }
+    }
+}
+
+#[test]
+fn flags_may_come_before_the_command_and_a_typo_is_no_file() {
+    assert_eq!(
+        topo(&["--timeout", "1", "--json", "tree", "example:h20"]).json()["schema"],
+        "topo.tree/1"
+    );
+    assert!(
+        topo(&["shwo"])
+            .refused()
+            .contains("no such command or file")
+    );
+}
+
+#[test]
+fn a_usage_error_is_unknown_to_nagios() {
+    let done = topo(&["check", "--format", "nagios", "--no-such-flag"]);
+    assert_eq!(
+        (done.status, done.stdout.starts_with("TOPO UNKNOWN")),
+        (3, true)
+    );
+}
+
+#[test]
+fn the_readme_shows_real_output() {
+    let readme = fs::read_to_string("README.md").unwrap();
+    let blocks: Vec<_> = readme.split("```console\n$ topo ").skip(1).collect();
+    assert!(blocks.len() >= 3);
+    for block in blocks {
+        let (line, shown) = block.split("```").next().unwrap().split_once('\n').unwrap();
+        assert_eq!(
+            run(command(&line.split(' ').collect::<Vec<_>>()).env("COLUMNS", "96")).stdout,
+            shown,
+            "{line}"
+        );
+    }
+}
