@@ -2,7 +2,7 @@
 
 use super::route::{Route, Step, Way};
 use crate::capture::PortRole;
-use crate::model::{Link, LinkId, Node, NodeId, PcieLink, Topology};
+use crate::model::{Link, LinkId, Node, NodeId, PcieLink, Reading, Topology};
 use crate::report::tree::PcieState;
 use crate::units::names;
 
@@ -73,7 +73,7 @@ pub fn node_name(topology: &Topology, node: NodeId) -> String {
 /// `PCIe Gen5 x16`, `18 NVLinks`.
 pub fn link_name(link: &Link) -> String {
     match link {
-        Link::Pcie(pcie) if pcie.counted.is_unknown() => "PCIe".to_owned(),
+        Link::Pcie(pcie) if pcie.counted.is_unknown() => "a PCIe link".to_owned(),
         Link::Pcie(pcie) => format!("PCIe {}", pcie.counted),
         Link::Nvlink { links, .. } => names::count(*links, "NVLink"),
         Link::C2c { links, .. } => names::count(*links, "C2C link"),
@@ -134,17 +134,23 @@ pub fn limit_in_brief(topology: &Topology, route: &Route) -> String {
     let link = topology.link(step.link);
     let mut words = link_name(link);
     if is_uplink(topology, step.link) {
-        words += " uplink of a switch";
+        words += ", a switch's uplink";
     } else if let Some(reason) = link.pcie().and_then(held_back) {
         words = format!("{words}, {reason}");
     }
     if route.way == Way::Staged {
         words += ", through host memory";
     }
-    match route
-        .steps
-        .iter()
-        .find_map(|step| unknown_in_brief(topology, route, *step))
+    // Only one unknown is named, so it is the one most likely to matter.
+    let mut steps = route.steps.clone();
+    steps.sort_by_key(|step| match topology.link(step.link) {
+        Link::Pcie(pcie) if pcie.reading == Reading::Doubtful => 0,
+        Link::Interconnect => 1,
+        _ => 2,
+    });
+    match steps
+        .into_iter()
+        .find_map(|step| unknown_in_brief(topology, route, step))
     {
         Some(unknown) => format!("{words}; unknown: {unknown}"),
         None => words,
@@ -156,7 +162,7 @@ fn unknown_in_brief(topology: &Topology, route: &Route, step: Step) -> Option<St
         link if link.ceiling().is_some_and(|ceiling| ceiling.complete) => None,
         Link::Interconnect => Some(interconnect_name(topology, route).to_owned()),
         Link::Pcie(pcie) => Some(match (pcie.reading, pcie.lower.zip(pcie.reported)) {
-            (crate::model::Reading::Doubtful, Some((address, rate))) => {
+            (Reading::Doubtful, Some((address, rate))) => {
                 format!("{address}, whose reading of {rate} is doubtful")
             }
             (reading, _) => reading

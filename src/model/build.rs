@@ -161,10 +161,7 @@ impl<'a> Builder<'a> {
     }
 
     /// A bridge cannot be passed through, so in a guest every one is emulated.
-    fn is_emulated(&self, function: &PciFunction) -> bool {
-        if !self.is_bridge(function) {
-            return function.vendor == Some(PciId::AMAZON);
-        }
+    fn is_emulated_bridge(&self, function: &PciFunction) -> bool {
         self.hypervisor
             || function.address.is_invented()
             || function
@@ -183,7 +180,7 @@ impl<'a> Builder<'a> {
             .pci
             .iter()
             .find(|other| Some(other.address) == function.parent);
-        function.root_bus.is_some() || parent.is_some_and(|parent| self.is_emulated(parent))
+        function.root_bus.is_some() || parent.is_some_and(|parent| self.is_emulated_bridge(parent))
     }
 
     fn add_tree(&mut self) {
@@ -296,9 +293,15 @@ impl<'a> Builder<'a> {
             .and_then(|gpu| gpu.function)
             .or_else(|| members.iter().copied().find(reports));
         let lower = &pci[lower.unwrap_or(members[0])];
-        let lower_is_emulated = self.is_emulated(lower);
+
         let real_port =
-            port.filter(|port| port.1 != PortRole::Upstream && !self.is_emulated(port.0));
+            port.filter(|port| port.1 != PortRole::Upstream && !self.is_emulated_bridge(port.0));
+        // Amazon's NICs and drives are cards only where they sit under a real port.
+        let lower_is_emulated = if self.is_bridge(lower) {
+            self.is_emulated_bridge(lower)
+        } else {
+            lower.vendor == Some(PciId::AMAZON) && real_port.is_none()
+        };
         // NCCL leaves root ports out, but gives the lower of both ends' figures.
         let implied_port =
             port.is_none() && self.capture.origin.source == Source::NcclXml && !self.hypervisor;

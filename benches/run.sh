@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Every benchmark behind docs/performance.md. An argument is a fabric dump to simulate.
+set -euo pipefail
+here=$(dirname "$0")
+"$here/probe.sh"
+"$here/fleet.sh"
+"$here/fabric.sh" "$@"
