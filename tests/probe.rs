@@ -205,3 +205,33 @@ fn this_host_can_be_probed() {
         (&json!("topo.show/1"), &json!("probe"))
     );
 }
+
+#[test]
+fn a_thousand_virtual_functions_do_not_stop_the_probe() {
+    let tree = Tree::server();
+    for number in 0..1000 {
+        let address = format!(
+            "0000:{:02x}:{:02x}.{}",
+            0x16 + number / 256,
+            number / 8 % 32,
+            number % 8
+        );
+        tree.attribute(&address, "class", "0x020700");
+        tree.attribute(
+            &address,
+            &format!("infiniband/mlx5_{}/node_guid", number + 1),
+            "",
+        );
+        tree.link(
+            &format!("sys/bus/pci/devices/{address}/physfn"),
+            &format!("../{NIC}"),
+        );
+    }
+    let show = show(&tree);
+    assert_eq!(show["devices"].as_array().unwrap().len(), 5);
+    assert!(
+        show["not_seen"]
+            .to_string()
+            .contains("1000 RDMA devices of virtual functions")
+    );
+}

@@ -2,7 +2,7 @@
 
 use super::files::{Disk, Files};
 use super::pci::DEVICES;
-use crate::capture::{Capture, Netdev, PortState, RdmaDevice, RdmaPort};
+use crate::capture::{Capture, Netdev, PortState, RdmaDevice, RdmaPort, Topic, limits};
 use crate::units::{PciAddress, names};
 use rustix::fs::Access;
 use std::collections::BTreeMap;
@@ -33,6 +33,29 @@ pub fn read(files: &dyn Files, capture: &mut Capture) {
             .map(|(folder, name)| netdev(files, &folder, name))
             .collect();
         (function.rdma, function.net) = (devices, netdevs);
+    }
+    // An SR-IOV host can have a thousand, which would put the whole capture over its limit.
+    if capture
+        .pci
+        .iter()
+        .map(|function| function.rdma.len())
+        .sum::<usize>()
+        > limits::DEVICES / 2
+    {
+        let virtual_functions = capture
+            .pci
+            .iter_mut()
+            .filter(|function| function.physical_function.is_some());
+        let dropped: usize = virtual_functions
+            .map(|function| std::mem::take(&mut function.rdma).len())
+            .sum();
+        if dropped > 0 {
+            capture.add_gap(
+                Topic::Nic,
+                None,
+                format!("{dropped} RDMA devices of virtual functions are too many to list"),
+            );
+        }
     }
 }
 

@@ -5,7 +5,9 @@ pub mod sysfs;
 
 use serde_json::Value;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
 
 pub const EXAMPLES: [&str; 12] = [
     "dgx-h100",
@@ -72,12 +74,21 @@ impl Run {
     }
 }
 
+/// A folder whose NVML cannot load, so that a real driver never answers a test.
+static NO_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("no-driver");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join("libnvidia-ml.so.1"), "").unwrap();
+    folder
+});
+
 pub fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_topo"));
     command
         .args(args)
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
+        .env("LD_LIBRARY_PATH", &*NO_DRIVER)
         .stdin(Stdio::null());
     command
 }
