@@ -1,0 +1,115 @@
+//! A picture for Graphviz.
+
+use super::svg::part_id;
+use super::{layout, style, words};
+use crate::render::escape;
+use crate::report::export::{PartId, PartKind, Picture, Wire, WireKind};
+
+/// Graphviz cannot scan a quoted string of more than 16 KiB.
+const LONGEST_CAPTION: usize = 2000;
+
+pub fn text(picture: &Picture) -> String {
+    let mut lines = vec![
+        format!(
+            "graph [rankdir=LR, fontname=\"Helvetica\", fontsize=12, labelloc=b, label={}];",
+            caption(picture)
+        ),
+        "node [shape=box, style=\"rounded,filled\", fontname=\"Helvetica\", fontsize=11];"
+            .to_owned(),
+        "edge [fontname=\"Helvetica\", fontsize=10];".to_owned(),
+    ];
+    for (number, home) in picture.homes.iter().enumerate() {
+        lines.push(format!("subgraph cluster_{number} {{"));
+        lines.push(format!(
+            "  graph [label={}, labelloc=t, labeljust=l, style=\"rounded,filled\", fillcolor=\"{}\", color=\"{}\"];",
+            escape::dot(&[words::home(home)]),
+            style::HOME_FILL,
+            style::HOME_EDGE
+        ));
+        let mut open = vec![home.cpu];
+        while let Some(id) = open.pop() {
+            lines.push(format!("  {}", node(picture, id)));
+            let children = &picture.parts[id].children;
+            for root in children
+                .iter()
+                .filter(|child| picture.parts[**child].kind == PartKind::RootBus)
+            {
+                lines.push(format!(
+                    "  {} -- {} [color=\"{}\"];",
+                    part_id(id),
+                    part_id(*root),
+                    style::HOME_EDGE
+                ));
+            }
+            open.extend(children.iter().rev());
+        }
+        lines.push("}".to_owned());
+    }
+    let is_outside = |id: &PartId| {
+        matches!(
+            picture.parts[*id].kind,
+            PartKind::Interconnect | PartKind::Nvswitch
+        )
+    };
+    lines.extend(
+        (0..picture.parts.len())
+            .filter(is_outside)
+            .map(|id| node(picture, id)),
+    );
+    lines.extend(picture.wires.iter().map(edge));
+    format!("graph topo {{\n  {}\n}}\n", lines.join("\n  "))
+}
+
+fn caption(picture: &Picture) -> String {
+    let limits = picture.wires.iter().any(|wire| wire.limits);
+    let paragraphs = [words::title(picture)]
+        .into_iter()
+        .chain(words::nvlink_caveat(picture))
+        .chain(limits.then(|| format!("{} {}", words::LIMIT_MARK, words::LIMIT_MEANING)))
+        .chain(words::notes(picture))
+        .chain(picture.findings.iter().map(words::finding))
+        .chain(words::not_seen(picture).map(|gap| format!("Not seen: {gap}")));
+    // One quoted string a paragraph, which DOT joins with +.
+    let quoted: Vec<_> = paragraphs
+        .map(|text| {
+            let text = super::canvas::shortened(&text, LONGEST_CAPTION);
+            escape::dot(&[textwrap::wrap(&text, 110), vec!["".into()]].concat())
+        })
+        .collect();
+    quoted.join("\n    + ")
+}
+
+fn node(picture: &Picture, id: PartId) -> String {
+    let part = &picture.parts[id];
+    let (fill, outline) = style::part(part);
+    let lines: Vec<_> = layout::contents(part)
+        .into_iter()
+        .map(|line| line.1)
+        .collect();
+    format!(
+        "{} [label={}, fillcolor=\"{fill}\", color=\"{}\", penwidth={}];",
+        part_id(id),
+        escape::dot(&lines),
+        outline.colour,
+        outline.width
+    )
+}
+
+fn edge(wire: &Wire) -> String {
+    let stroke = style::wire(wire);
+    let (dashes, label) = match wire.kind {
+        WireKind::Interconnect => ("dashed", vec![words::rate(wire)]),
+        WireKind::Pcie if wire.ceiling.is_none() => {
+            ("dotted", vec![words::rate(wire), wire.detail.clone()])
+        }
+        _ => ("solid", vec![words::rate(wire), wire.detail.clone()]),
+    };
+    format!(
+        "{} -- {} [label={}, color=\"{}\", penwidth={}, style={dashes}];",
+        part_id(wire.ends[0]),
+        part_id(wire.ends[1]),
+        escape::dot(&label),
+        stroke.colour,
+        stroke.width
+    )
+}
