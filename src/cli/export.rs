@@ -1,7 +1,7 @@
 //! `topo export`.
 
 use super::{files, output, show, source::Source, status::Status};
-use crate::analysis::export::{self, gres::Sockets, nccl::Passed};
+use crate::analysis::export::{self, gres::Sockets, leaves::Passed};
 use crate::analysis::rules;
 use crate::model::Topology;
 use crate::render::export as render;

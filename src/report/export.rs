@@ -78,6 +78,7 @@ pub type WireId = usize;
 pub struct Picture {
     pub subject: Subject,
     pub product: Option<String>,
+    pub is_guest: bool,
     pub homes: Vec<Home>,
     pub parts: Vec<Part>,
     pub wires: Vec<Wire>,

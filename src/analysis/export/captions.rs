@@ -2,6 +2,7 @@
 
 use crate::analysis::{hops, machine};
 use crate::model::{Device, Gpu, Kind, Link, LinkId, NvPeer, Reading, Topology};
+use crate::report::export::{PartId, Wire, WireKind};
 use crate::units::names;
 
 /// The title and lines of the box of one device, or of several alike.
@@ -14,7 +15,7 @@ pub fn devices(devices: &[&Device]) -> (String, Vec<String>) {
             .model
             .as_deref()
             .map_or("unknown model", |name| name.trim_start_matches("NVIDIA "));
-        return (format!("{title}  {model}"), gpu(facts));
+        return (format!("{title} {model}"), gpu(facts));
     }
     let os_names: Vec<_> = devices
         .iter()
@@ -33,7 +34,7 @@ pub fn devices(devices: &[&Device]) -> (String, Vec<String>) {
         return (title, lines);
     }
     lines.retain(|line| !line.is_empty());
-    (format!("{title}  {named}").trim_end().to_owned(), lines)
+    (format!("{title} {named}").trim_end().to_owned(), lines)
 }
 
 fn gpu(gpu: &Gpu) -> Vec<String> {
@@ -69,8 +70,26 @@ pub fn state(device: &Device) -> String {
     }
 }
 
+/// The line for some links, of which the first is the lower box's own.
+pub fn wire(topology: &Topology, ends: [PartId; 2], links: &[LinkId]) -> Wire {
+    let own = links.first().map(|link| topology.link(*link));
+    Wire {
+        kind: match own {
+            Some(Link::Nvlink { links, .. }) => WireKind::Nvlink { links: *links },
+            Some(Link::C2c { .. }) => WireKind::C2c,
+            Some(Link::Interconnect) => WireKind::Interconnect,
+            _ => WireKind::Pcie,
+        },
+        ends,
+        ceiling: own.and_then(Link::ceiling),
+        count: 1,
+        detail: detail(topology, links),
+        limits: false,
+    }
+}
+
 /// What the links between two boxes are, or in a few words why they have no rate.
-pub fn wire(topology: &Topology, links: &[LinkId]) -> String {
+fn detail(topology: &Topology, links: &[LinkId]) -> String {
     let mut all = links.iter().map(|link| topology.link(*link));
     let Some(link) = all.clone().find(|link| !matches!(link, Link::Hidden)) else {
         return "not shown".to_owned();

@@ -1,8 +1,8 @@
 //! Slurm's gres.conf: each GPU's device file, cores and direct NVLinks.
 
-use super::{Refusal, lacking, require_gpus};
+use super::{Refusal, lacking, nvlinks_known, require_gpus};
 use crate::analysis::machine;
-use crate::model::{Device, Link, NvPeer, Topology};
+use crate::model::{Device, Link, Topology};
 use crate::report::export::{Gres, GresGpu};
 use crate::units::{CpuSet, names};
 use std::collections::BTreeSet;
@@ -40,9 +40,7 @@ pub fn gres(topology: &Topology, sockets: Sockets) -> Result<Gres, Refusal> {
     }
     let mut gpus: Vec<_> = topology.gpus().collect();
     gpus.sort_by_key(|gpu| gpu.address);
-    let links_known = topology.gpu_facts().all(|(_, gpu)| {
-        gpu.ports.is_some() && gpu.links_to(NvPeer::Unknown) + gpu.links_to(NvPeer::Elsewhere) == 0
-    });
+    let links_known = nvlinks_known(topology);
     let line = |gpu: &&Device| {
         let to = |other: &&Device| (other.id != gpu.id).then(|| direct_links(topology, gpu, other));
         Some(GresGpu {

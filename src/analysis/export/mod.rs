@@ -2,12 +2,16 @@
 
 mod captions;
 pub mod gres;
+pub mod leaves;
 pub mod nccl;
 pub mod paths;
 pub mod picture;
+#[cfg(test)]
+mod tests;
+mod twigs;
 
 use crate::capture::PortRole;
-use crate::model::{Device, Node, NodeId, Topology};
+use crate::model::{Device, Node, NodeId, NvPeer, Topology};
 use crate::units::names;
 
 /// Why a file is not written. A guess in it would misconfigure a host.
@@ -57,6 +61,13 @@ fn require_gpus(topology: &Topology) -> Result<(), Refusal> {
 fn lacking<'a>(what: &str, gpus: impl Iterator<Item = &'a Device>) -> Option<String> {
     let gpus = names::devices(gpus.map(|gpu| &gpu.name));
     (!gpus.is_empty()).then(|| format!("{what} of {gpus}"))
+}
+
+/// Whether the source shows every GPU's NVLinks, and where each goes.
+fn nvlinks_known(topology: &Topology) -> bool {
+    topology.gpu_facts().all(|(_, gpu)| {
+        gpu.ports.is_some() && gpu.links_to(NvPeer::Unknown) + gpu.links_to(NvPeer::Elsewhere) == 0
+    })
 }
 
 /// Whether a node stands for a PCIe switch. Its downstream ports do not.

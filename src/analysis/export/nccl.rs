@@ -1,19 +1,13 @@
 //! An NCCL_TOPO_FILE, for the host itself or for a guest that is given some of its devices.
 
-use super::{Refusal, is_switch, lacking, require_gpus};
+use super::leaves::{Leaves, Passed, guest_leaves, has_home, host_leaves};
+use super::{Refusal, is_switch, lacking, nvlinks_known, require_gpus};
 use crate::analysis::{classify, route::Links};
 use crate::capture::Source;
-use crate::model::{Device, Endpoint, Node, NodeId, NvPeer, Reading, Topology};
+use crate::model::{Device, Node, NodeId, NvPeer, Reading, Topology};
 use crate::report::export::{NcclFile, NcclNode, NcclNvlink, NcclPci, NcclPeer};
 use crate::units::{LinkMode, PciAddress, PciClass, names};
 use std::collections::BTreeMap;
-
-/// A device of the host, by any of its names, and its address in the guest.
-#[derive(Debug, Clone)]
-pub struct Passed {
-    pub host: String,
-    pub guest: PciAddress,
-}
 
 /// With nothing `passed`, the file is for the host.
 pub fn nccl(topology: &Topology, links: Links, passed: &[Passed]) -> Result<NcclFile, Refusal> {
@@ -31,9 +25,7 @@ pub fn nccl(topology: &Topology, links: Links, passed: &[Passed]) -> Result<Nccl
                 .is_some_and(|address| leaves.contains_key(&address))
     };
     refuse_guesses(topology, topology.gpus().filter(is_wanted))?;
-    let peers_known = topology.gpu_facts().all(|(_, gpu)| {
-        gpu.ports.is_some() && gpu.links_to(NvPeer::Unknown) + gpu.links_to(NvPeer::Elsewhere) == 0
-    });
+    let peers_known = nvlinks_known(topology);
     let mut walker = Walker {
         topology,
         leaves,
@@ -86,66 +78,6 @@ fn family_id(source: Source, family: u32) -> u32 {
         16..=270 if source != Source::NcclXml => 15 + ((family - 15) << 4),
         _ => family,
     }
-}
-
-/// The address that the file gives each function that it lists.
-type Leaves = BTreeMap<PciAddress, PciAddress>;
-
-fn host_leaves(topology: &Topology) -> Leaves {
-    let devices = topology
-        .devices
-        .iter()
-        .filter(|device| device.is_gpu() || device.nic().is_some());
-    devices
-        .filter_map(|device| Some((device.address?, device.address?)))
-        .collect()
-}
-
-fn guest_leaves(topology: &Topology, passed: &[Passed]) -> Result<Leaves, Refusal> {
-    let mut leaves = Leaves::new();
-    for Passed { host, guest } in passed {
-        // A virtual function that is bound to vfio is no device, and has only its address.
-        let by_address = host
-            .parse()
-            .ok()
-            .filter(|address| topology.node_at(*address).is_some());
-        let address = match (by_address, topology.find(host)) {
-            (Some(address), _) => Some(address),
-            (_, Ok(Endpoint::Device(id))) => topology[id].address,
-            (_, Ok(_)) => None,
-            (_, Err(unknown)) => return Err(Refusal::Map(unknown.to_string())),
-        };
-        let is_leaf =
-            |node: &NodeId| matches!(topology.node(*node), Node::Function { role: None, .. });
-        let node = address
-            .and_then(|address| topology.node_at(address))
-            .filter(is_leaf);
-        let fault = match address.zip(node) {
-            None => format!("{host} is no device in the PCI tree"),
-            Some((_, node)) if !has_home(topology, node) => {
-                format!("the NUMA node of {host} is unknown")
-            }
-            _ if guest.is_invented() => {
-                format!("{guest} is in domain ffff, which is kept for switches")
-            }
-            _ if leaves.values().any(|taken| taken == guest) => {
-                format!("two devices are given {guest}")
-            }
-            Some((address, _)) => match leaves.insert(address, *guest) {
-                Some(_) => format!("{host} is given twice"),
-                None => continue,
-            },
-        };
-        return Err(Refusal::Map(fault));
-    }
-    Ok(leaves)
-}
-
-fn has_home(topology: &Topology, node: NodeId) -> bool {
-    let mut above = topology
-        .climb(node)
-        .map(|link| topology.node(topology.ends(link).1));
-    above.any(|node| matches!(node, Node::Numa(_)))
 }
 
 fn refuse_guesses<'a>(

@@ -1,16 +1,14 @@
 //! The boxes and lines of a picture: the PCIe tree with ports folded away, and the NVLinks.
 
-use super::{captions, is_switch};
+use super::captions;
+use super::twigs::{self, Pruner, Twig};
 use crate::analysis::route::{self, Links};
 use crate::analysis::{machine, show, tree};
-use crate::model::{Device, DeviceId, Endpoint, Link, LinkId, Node, NodeId, Topology};
-use crate::report::export::{Home, Part, PartId, PartKind, Picture, Wire, WireKind};
+use crate::model::{DeviceId, Endpoint, Link, LinkId, Node, NodeId, Topology};
+use crate::report::export::{Home, Part, PartId, PartKind, Picture, Wire};
 use crate::report::{Finding, Severity};
 use crate::units::PciAddress;
 use std::collections::{BTreeMap, HashMap};
-
-/// This many like NICs or drives side by side become one box.
-const FOLD_FROM: usize = 3;
 
 /// A picture, and what its pieces stand for in the model.
 pub struct Drawn {
@@ -27,7 +25,7 @@ pub fn picture(topology: &Topology, findings: &[Finding], all: bool) -> Drawn {
         .filter(|finding| finding.severity > Severity::Note)
         .cloned()
         .collect();
-    let marks = marks(topology, &findings);
+    let marks = twigs::marks(topology, &findings);
     let all = all || topology.gpus().next().is_none();
     let (shown, left_out): (Vec<_>, Vec<_>) = topology.devices.iter().partition(|device| {
         all || device.is_gpu()
@@ -37,6 +35,7 @@ pub fn picture(topology: &Topology, findings: &[Finding], all: bool) -> Drawn {
     let picture = Picture {
         subject: machine::subject(topology),
         product: topology.capture.host.product.clone(),
+        is_guest: topology.is_guest,
         homes: Vec::new(),
         parts: Vec::new(),
         wires: Vec::new(),
@@ -48,9 +47,12 @@ pub fn picture(topology: &Topology, findings: &[Finding], all: bool) -> Drawn {
     };
     let mut builder = Builder {
         topology,
-        marks,
         ratios: oversubscription(topology),
-        shown,
+        pruner: Pruner {
+            topology,
+            shown,
+            marks,
+        },
         parts: HashMap::new(),
         drawn: Drawn {
             picture,
@@ -64,26 +66,6 @@ pub fn picture(topology: &Topology, findings: &[Finding], all: bool) -> Drawn {
         builder.mark_limits();
     }
     builder.drawn
-}
-
-type Marks = HashMap<NodeId, Vec<(Severity, &'static str)>>;
-
-fn marks(topology: &Topology, findings: &[Finding]) -> Marks {
-    let node = |name: &String| match topology.find(name) {
-        Ok(Endpoint::Device(id)) => Some(topology[id].node),
-        Ok(Endpoint::Memory(numa)) => topology.numa_node(numa),
-        _ => topology.node_at(name.parse().ok()?),
-    };
-    let mut marks = Marks::new();
-    for finding in findings {
-        for node in finding.devices.iter().filter_map(node) {
-            marks
-                .entry(node)
-                .or_default()
-                .push((finding.severity, finding.rule));
-        }
-    }
-    marks
 }
 
 /// The ratio that `topo tree` gives each switch whose links ask more than its uplink carries.
@@ -106,146 +88,19 @@ fn oversubscription(topology: &Topology) -> HashMap<PciAddress, f64> {
     ratios
 }
 
-/// A box to be, with the links from it up to the box above.
-struct Twig<'a> {
-    node: NodeId,
-    links: Vec<LinkId>,
-    /// How many like twigs were folded into it.
-    count: usize,
-    devices: Vec<&'a Device>,
-    children: Vec<Twig<'a>>,
-}
-
-impl Twig<'_> {
-    fn is_peripheral(&self) -> bool {
-        self.devices.first().is_some_and(|device| !device.is_gpu())
-    }
-
-    fn has_host_link(&self) -> bool {
-        self.devices
-            .iter()
-            .any(|device| device.gpu().is_some_and(|gpu| gpu.host_link.is_some()))
-            || self.children.iter().any(Self::has_host_link)
-    }
-}
-
 struct Builder<'a> {
     topology: &'a Topology,
-    marks: Marks,
     ratios: HashMap<PciAddress, f64>,
-    shown: Vec<&'a Device>,
+    pruner: Pruner<'a>,
     parts: HashMap<NodeId, PartId>,
     drawn: Drawn,
 }
 
 impl<'a> Builder<'a> {
-    fn twigs(&self, node: NodeId, mut links: Vec<LinkId>) -> Vec<Twig<'a>> {
-        let topology = self.topology;
-        let in_tree = |link: &LinkId| matches!(topology.link(*link), Link::Pcie(_) | Link::Hidden);
-        if let Some(link) = topology.uplink(node).filter(in_tree) {
-            links.insert(0, link);
-        }
-        let below = |links: &[LinkId]| -> Vec<_> {
-            topology
-                .children(node)
-                .into_iter()
-                .flat_map(|child| self.twigs(child, links.to_vec()))
-                .collect()
-        };
-        let devices: Vec<_> = self
-            .shown
-            .iter()
-            .copied()
-            .filter(|device| device.node == node)
-            .collect();
-        let twig = |links, devices, children| Twig {
-            node,
-            links,
-            count: 1,
-            devices,
-            children,
-        };
-        if devices.is_empty()
-            && (is_switch(topology, node) || matches!(topology.node(node), Node::RootBus(Some(_))))
-        {
-            let children = self.fold(below(&[]));
-            return Vec::from_iter((!children.is_empty()).then(|| twig(links, devices, children)));
-        }
-        let mut twigs = below(&links);
-        let (gpus, others): (Vec<_>, Vec<_>) =
-            devices.into_iter().partition(|device| device.is_gpu());
-        let groups = gpus
-            .into_iter()
-            .map(|gpu| vec![gpu])
-            .chain((!others.is_empty()).then_some(others));
-        twigs.extend(groups.map(|devices| twig(links.clone(), devices, Vec::new())));
-        twigs
-    }
-
-    /// Joins the functions of one card, then runs of like cards that have no finding.
-    fn fold(&self, mut twigs: Vec<Twig<'a>>) -> Vec<Twig<'a>> {
-        twigs.dedup_by(|next, kept| {
-            let one_card = next.is_peripheral() && kept.is_peripheral() && next.links == kept.links;
-            if one_card {
-                kept.devices.append(&mut next.devices);
-            }
-            one_card
-        });
-        let look = |twig: &Twig| {
-            let plain = twig
-                .devices
-                .iter()
-                .all(|device| !self.marks.contains_key(&device.node));
-            (twig.is_peripheral() && plain).then(|| {
-                let states: Vec<_> = twig
-                    .devices
-                    .iter()
-                    .map(|device| captions::state(device))
-                    .collect();
-                (states, self.wire([0, 0], &twig.links))
-            })
-        };
-        let looks: Vec<_> = twigs.iter().map(look).collect();
-        let (mut folded, mut twigs) = (Vec::new(), twigs.into_iter());
-        for run in looks.chunk_by(|a, b| a.is_some() && a == b) {
-            let like = twigs.by_ref().take(run.len());
-            if run.len() < FOLD_FROM {
-                folded.extend(like);
-                continue;
-            }
-            folded.extend(like.reduce(|mut all, next| {
-                all.count += 1;
-                all.links.extend(next.links);
-                all.devices.extend(next.devices);
-                all
-            }));
-        }
-        // A link straight to the CPU then passes under the boxes, not behind them.
-        folded.sort_by_key(Twig::has_host_link);
-        folded
-    }
-
-    fn wire(&self, ends: [PartId; 2], links: &[LinkId]) -> Wire {
-        let own = links.first().map(|link| self.topology.link(*link));
-        Wire {
-            kind: match own {
-                Some(Link::Nvlink { links, .. }) => WireKind::Nvlink { links: *links },
-                Some(Link::C2c { .. }) => WireKind::C2c,
-                Some(Link::Interconnect) => WireKind::Interconnect,
-                _ => WireKind::Pcie,
-            },
-            ends,
-            ceiling: own.and_then(Link::ceiling),
-            count: 1,
-            detail: captions::wire(self.topology, links),
-            limits: false,
-        }
-    }
-
     fn add_wire(&mut self, ends: [PartId; 2], links: Vec<LinkId>, count: usize) {
         let wire = Wire {
             count,
-            ..self.wire(ends, &links)
+            ..captions::wire(self.topology, ends, &links)
         };
         self.drawn.picture.wires.push(wire);
         self.drawn.links.push(links);
@@ -261,7 +116,7 @@ impl<'a> Builder<'a> {
         let id = self.drawn.picture.parts.len();
         let mut marks: Vec<_> = nodes
             .iter()
-            .filter_map(|node| self.marks.get(node))
+            .filter_map(|node| self.pruner.marks.get(node))
             .flatten()
             .copied()
             .collect();
@@ -343,11 +198,7 @@ impl<'a> Builder<'a> {
         }
         let mut uplinks = Vec::new();
         for ((_, numa), tops) in tops {
-            let twigs = self.fold(
-                tops.iter()
-                    .flat_map(|top| self.twigs(*top, Vec::new()))
-                    .collect(),
-            );
+            let twigs = self.pruner.under(&tops);
             let node = topology
                 .capture
                 .numa

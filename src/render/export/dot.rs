@@ -1,9 +1,9 @@
 //! A picture for Graphviz.
 
-use super::svg::part_id;
-use super::{layout, style, words};
+use super::svg::{part_id, wire_id};
+use super::{lettering, style, words};
 use crate::render::escape;
-use crate::report::export::{PartId, PartKind, Picture, Wire, WireKind};
+use crate::report::export::{PartId, PartKind, Picture, WireId, WireKind};
 
 /// Graphviz cannot scan a quoted string of more than 16 KiB.
 const LONGEST_CAPTION: usize = 2000;
@@ -56,7 +56,7 @@ pub fn text(picture: &Picture) -> String {
             .filter(is_outside)
             .map(|id| node(picture, id)),
     );
-    lines.extend(picture.wires.iter().map(edge));
+    lines.extend((0..picture.wires.len()).map(|id| edge(picture, id)));
     format!("graph topo {{\n  {}\n}}\n", lines.join("\n  "))
 }
 
@@ -82,7 +82,7 @@ fn caption(picture: &Picture) -> String {
 fn node(picture: &Picture, id: PartId) -> String {
     let part = &picture.parts[id];
     let (fill, outline) = style::part(part);
-    let lines: Vec<_> = layout::contents(part)
+    let lines: Vec<_> = lettering::contents(part)
         .into_iter()
         .map(|line| line.1)
         .collect();
@@ -95,21 +95,30 @@ fn node(picture: &Picture, id: PartId) -> String {
     )
 }
 
-fn edge(wire: &Wire) -> String {
+fn edge(picture: &Picture, id: WireId) -> String {
+    let wire = &picture.wires[id];
     let stroke = style::wire(wire);
-    let (dashes, label) = match wire.kind {
-        WireKind::Interconnect => ("dashed", vec![words::rate(wire)]),
-        WireKind::Pcie if wire.ceiling.is_none() => {
-            ("dotted", vec![words::rate(wire), wire.detail.clone()])
-        }
-        _ => ("solid", vec![words::rate(wire), wire.detail.clone()]),
+    let dashes = match wire.kind {
+        WireKind::Interconnect | WireKind::C2c => "dashed",
+        WireKind::Pcie if wire.ceiling.is_none() => "dotted",
+        _ => "solid",
     };
+    let line = format!(
+        "color=\"{}\", penwidth={}, style={dashes}",
+        stroke.colour, stroke.width
+    );
+    let mut label = vec![words::rate(wire)];
+    label.extend((wire.kind != WireKind::Interconnect).then(|| wire.detail.clone()));
+    let [a, b] = wire.ends.map(part_id);
+    let ends = wire.ends.map(|end| &picture.parts[end]);
+    if ends.iter().any(|end| end.kind != PartKind::Gpu) {
+        return format!("{a} -- {b} [label={}, {line}];", escape::dot(&label));
+    }
+    // A plain edge would push one GPU out of its tier, so the two meet at a labelled point.
+    let names = ends.map(|end| end.title.split(' ').next().unwrap_or_default());
+    let label = escape::dot(&[names.join(" to "), label.join(", ")]);
+    let point = wire_id(id);
     format!(
-        "{} -- {} [label={}, color=\"{}\", penwidth={}, style={dashes}];",
-        part_id(wire.ends[0]),
-        part_id(wire.ends[1]),
-        escape::dot(&label),
-        stroke.colour,
-        stroke.width
+        "{point} [shape=plaintext, style=\"\", fontsize=10, label={label}]; {{{a} {b}}} -- {point} [{line}, tailport=e, headport=w, minlen=2];"
     )
 }

@@ -3,18 +3,14 @@
 //! Tiers run left to right and every box spans the rows of what hangs from it. Each link is then
 //! a level line with a row to itself, so labels cannot collide, however many devices there are.
 
-use super::canvas::{Font, LINE, Rect, SMALL, STRONG, shortened};
-use super::{style, words};
-use crate::report::export::{Part, PartId, PartKind, Picture, Wire, WireKind};
+use super::canvas::{LINE, Rect, SMALL, STRONG};
+use super::lettering::{PADDING, ROW, label_width, lane_label, own_height, own_width};
+use super::words;
+use crate::report::export::{PartId, PartKind, Picture, Wire, WireKind};
 
 pub const MARGIN: i32 = 16;
-pub const PADDING: i32 = 8;
-const ROW_GAP: i32 = 6;
-/// A line with a label on each side.
-const ROW: i32 = 2 * LINE + 8;
+const ROW_GAP: i32 = 8;
 const HUB_WIDTH: i32 = 24;
-const LONGEST_LINE: usize = 44;
-const LONGEST_CPU_LIST: usize = 24;
 
 pub struct Layout {
     pub homes: Vec<Rect>,
@@ -39,68 +35,6 @@ pub enum Course {
         top: i32,
         bottom: i32,
     },
-}
-
-/// The lines of a box, each with its font.
-pub fn contents(part: &Part) -> Vec<(Font, String)> {
-    let most = if part.kind == PartKind::Cpu {
-        LONGEST_CPU_LIST
-    } else {
-        LONGEST_LINE
-    };
-    let title = (
-        if part.kind == PartKind::RootBus {
-            SMALL
-        } else {
-            STRONG
-        },
-        shortened(&part.title, most),
-    );
-    let lines = part.lines.iter().map(|line| (SMALL, shortened(line, most)));
-    let marks = part.marks.iter().map(|mark| {
-        (
-            Font {
-                colour: style::severity(mark.0),
-                ..STRONG
-            },
-            words::mark(mark),
-        )
-    });
-    [title].into_iter().chain(lines).chain(marks).collect()
-}
-
-/// The two lines beside a link between GPUs, where a whole label has no room.
-pub fn lane_label(wire: &Wire) -> [String; 2] {
-    let links = if let WireKind::Nvlink { links } = wire.kind {
-        links
-    } else {
-        0
-    };
-    [
-        format!("NV{links}"),
-        wire.ceiling
-            .map_or("?".to_owned(), |ceiling| ceiling.figure()),
-    ]
-}
-
-fn own_width(part: &Part) -> i32 {
-    contents(part)
-        .iter()
-        .map(|(font, text)| font.width(text))
-        .max()
-        .unwrap_or(0)
-        + 2 * PADDING
-}
-
-fn own_height(part: &Part) -> i32 {
-    (contents(part).len() as i32 * LINE + 8).max(ROW)
-}
-
-fn label_width(wire: &Wire) -> i32 {
-    STRONG
-        .width(&words::rate(wire))
-        .max(SMALL.width(&wire.detail))
-        + 2 * PADDING
 }
 
 /// The CPU is tier 0, root buses 1, switches from 2 on, and devices the last.
@@ -238,7 +172,7 @@ impl Placer<'_> {
             .iter()
             .any(|wire| wire.ends[1] == id && is_host_link(picture, wire))
         {
-            end += ROW;
+            end += ROW_GAP + ROW;
         }
         for child in &part.children {
             let below = self.rows(*child, next);

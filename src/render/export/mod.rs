@@ -6,7 +6,10 @@ pub mod gres;
 pub mod html;
 mod layout;
 mod legend;
+mod lettering;
 pub mod nccl;
 mod style;
 pub mod svg;
+#[cfg(test)]
+mod tests;
 mod words;

@@ -1,8 +1,9 @@
 //! A picture as SVG.
 
 use super::canvas::{Anchor, Canvas, Font, HEADING, LINE, PLAIN, Rect, SMALL, STRONG};
-use super::layout::{self, Course, MARGIN, PADDING};
+use super::layout::{self, Course, MARGIN};
 use super::legend::Column;
+use super::lettering::{self, PADDING};
 use super::style::{self, Stroke};
 use super::words;
 use crate::report::export::{Part, PartId, PartKind, Picture, Wire, WireId, WireKind};
@@ -88,7 +89,7 @@ fn part(canvas: &mut Canvas, part: &Part, rect: Rect) {
         PartKind::Gpu | PartKind::Peripheral => (rect.x + PADDING, Anchor::Start),
         _ => (x, Anchor::Middle),
     };
-    let lines = layout::contents(part);
+    let lines = lettering::contents(part);
     let first = y - lines.len() as i32 * LINE / 2 + 11;
     for (row, (font, text)) in (0..).zip(&lines) {
         canvas.text((x, first + row * LINE), anchor, *font, text);
@@ -123,7 +124,7 @@ fn wire(canvas: &mut Canvas, wire: &Wire, course: &Course) {
                 );
                 canvas.dot((lane, y), stroke.colour);
             }
-            for (row, line) in (0..).zip(layout::lane_label(wire)) {
+            for (row, line) in (0..).zip(lettering::lane_label(wire)) {
                 canvas.text(
                     (lane + 6, top + 18 + row * 14),
                     Anchor::Start,

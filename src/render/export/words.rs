@@ -6,7 +6,8 @@ use crate::report::{Finding, Severity};
 use crate::units::names;
 
 pub const LIMIT_MARK: &str = "▼";
-pub const LIMIT_MEANING: &str = "limiting hop: the slowest known link from a GPU to host memory (of equals, the nearest the GPU)";
+pub const LIMIT_MEANING: &str =
+    "limiting hop: the first of the slowest known links from a GPU to host memory";
 
 pub fn title(picture: &Picture) -> String {
     let title = summary::title(&picture.subject);
@@ -79,6 +80,10 @@ pub fn notes(picture: &Picture) -> Vec<String> {
             .any(|line| line.starts_with(start))
     };
     let notes = [
+        (
+            picture.is_guest,
+            "This is a virtual machine, whose tree may not be the real one.".to_owned(),
+        ),
         (true, "Rates are upper bounds in one direction.".to_owned()),
         (
             has("local memory"),
@@ -86,7 +91,8 @@ pub fn notes(picture: &Picture) -> Vec<String> {
         ),
         (
             has("shared"),
-            "Shared N:1: the links under a switch add up to N times its uplink.".to_owned(),
+            "Shared N:1: all the links under a switch, drawn or not, add up to N times its uplink."
+                .to_owned(),
         ),
         (
             !picture.nvlink_observed && picture.nvlink_unseen_on.is_empty(),
