@@ -240,6 +240,7 @@ impl Walker<'_> {
             .filter(|nic| !self.for_guest && !has_home(topology, nic.node));
         let homeless = names::devices(homeless.map(|nic| &nic.name));
         let notes = [
+            (!self.with_nvlinks, "NVLink is not described here; NCCL finds it when it starts.".to_owned()),
             (
                 self.for_guest,
                 "For a guest: switches have made-up addresses, numaid is the host's, and NCCL reads \

@@ -112,6 +112,10 @@ fn edge(picture: &Picture, id: WireId) -> String {
     let [a, b] = wire.ends.map(part_id);
     let ends = wire.ends.map(|end| &picture.parts[end]);
     if ends.iter().any(|end| end.kind != PartKind::Gpu) {
+        // Graphviz sets a label right against its edge.
+        label
+            .iter_mut()
+            .for_each(|line| *line = format!("  {line}  "));
         return format!("{a} -- {b} [label={}, {line}];", escape::dot(&label));
     }
     // A plain edge would push one GPU out of its tier, so the two meet at a labelled point.
@@ -119,6 +123,6 @@ fn edge(picture: &Picture, id: WireId) -> String {
     let label = escape::dot(&[names.join(" to "), label.join(", ")]);
     let point = wire_id(id);
     format!(
-        "{point} [shape=plaintext, style=\"\", fontsize=10, label={label}]; {{{a} {b}}} -- {point} [{line}, tailport=e, headport=w, minlen=2];"
+        "{point} [shape=plaintext, style=\"\", fontsize=10, label={label}]; {{{a} {b}}} -- {point} [{line}, tailport=e, headport=w, minlen=6];"
     )
 }
