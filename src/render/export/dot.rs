@@ -11,7 +11,7 @@ const LONGEST_CAPTION: usize = 2000;
 pub fn text(picture: &Picture) -> String {
     let mut lines = vec![
         format!(
-            "graph [rankdir=LR, fontname=\"Helvetica\", fontsize=12, labelloc=b, label={}];",
+            "graph [rankdir=LR, ranksep=1.5, nodesep=0.2, fontname=\"Helvetica\", fontsize=12, labelloc=b, label={}];",
             caption(picture)
         ),
         "node [shape=box, style=\"rounded,filled\", fontname=\"Helvetica\", fontsize=11];"
@@ -123,6 +123,6 @@ fn edge(picture: &Picture, id: WireId) -> String {
     let label = escape::dot(&[names.join(" to "), label.join(", ")]);
     let point = wire_id(id);
     format!(
-        "{point} [shape=plaintext, style=\"\", fontsize=10, label={label}]; {{{a} {b}}} -- {point} [{line}, tailport=e, headport=w, minlen=6];"
+        "{point} [shape=plaintext, style=\"\", fontsize=10, label={label}]; {{{a} {b}}} -- {point} [{line}, tailport=e, headport=w];"
     )
 }
