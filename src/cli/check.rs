@@ -1,10 +1,136 @@
 //! `topo check`.
 
-use super::status::Status;
+use super::status::{FailOn, Status};
+use super::{output, source::Source};
+use crate::analysis::rules;
+use crate::model::Topology;
+use crate::render::check::{self as render, explain, nagios, prometheus};
+use crate::render::page::Screen;
+use crate::report::check::Explanations;
+use anyhow::{Result, bail};
+use clap::builder::PossibleValuesParser;
+use std::path::{Path, PathBuf};
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// A plugin's output and exit status: 0 OK, 1 warning, 2 critical, 3 unknown
+    Nagios,
+    /// Gauges for node_exporter's textfile collector
+    Prometheus,
+}
+
+// A doc comment here would replace the command's own summary.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Exit status: 0 passed, 1 failed, 2 could not run.
 
-pub fn run(_: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("not built yet")
+Examples:
+  topo check                           this host; as root it also sees ACS
+  topo check --fail-on warning         accept a new node strictly
+  topo check --pid 4242                is that process near its GPU?
+  topo check example:desktop
+  topo check --explain pcie-width
+  topo check --format prometheus -o /var/lib/node_exporter/topo.prom")]
+pub struct Args {
+    /// The least severity that fails the check
+    #[arg(long, value_enum, value_name = "SEVERITY", default_value = "error")]
+    fail_on: FailOn,
+    /// Leave a rule out; repeat it, or separate rules with commas
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = rule_names(), hide_possible_values = true)]
+    ignore: Vec<String>,
+    /// Print a rule's page, or list the rules, and check nothing
+    #[arg(long, value_name = "RULE", value_parser = rule_names(), hide_possible_values = true, conflicts_with_all = ["path", "pid"])]
+    explain: Option<Option<String>>,
+    /// Look at this process, instead of those that use the GPUs; repeat it, or use commas
+    #[arg(long, value_name = "PID", value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Also list the rules that passed or do not apply
+    #[arg(short, long)]
+    verbose: bool,
+    /// How to print it
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Print JSON
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Write to FILE, atomically
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+}
+
+fn rule_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(rules::explanations().map(|page| page.rule))
+}
+
+impl Args {
+    fn format(&self) -> Format {
+        if self.json { Format::Json } else { self.format }
+    }
+
+    /// A file gets no colour, whatever standard output is.
+    fn screen(&self) -> Screen {
+        let screen = output::screen();
+        let to_file = self.output.as_ref().is_some_and(|to| to != Path::new("-"));
+        Screen {
+            colour: screen.colour && !to_file,
+            ..screen
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    match answer(&args) {
+        // The customary status 2 would read as critical, and only standard output is shown.
+        Err(error) if args.format() == Format::Nagios => {
+            let line = nagios::unknown(&format!("{error:#}"));
+            let _ = output::print(&line);
+            // A reader of the file must not go on seeing the last good result.
+            if let Some(file) = args.output.filter(|file| file != Path::new("-")) {
+                let _ = output::deliver(&line, Some(&file));
+            }
+            Ok(Status(nagios::State::Unknown as u8))
+        }
+        result => result,
+    }
+}
+
+fn answer(args: &Args) -> Result<Status> {
+    let (text, status) = match &args.explain {
+        Some(rule) => (explanation(args, rule.as_deref())?, Status::CLEAN),
+        None => check(args)?,
+    };
+    output::deliver(&text, args.output.as_deref())?;
+    Ok(status)
+}
+
+fn explanation(args: &Args, rule: Option<&str>) -> Result<String> {
+    let asked = rules::explanations().filter(|page| rule.is_none_or(|rule| rule == page.rule));
+    let pages = Explanations {
+        schema: "topo.explain/1",
+        rules: asked.collect(),
+    };
+    match args.format() {
+        Format::Text => Ok(explain::text(&pages, args.screen())),
+        Format::Json => output::json(&pages),
+        Format::Nagios | Format::Prometheus => bail!("--explain prints text or JSON"),
+    }
+}
+
+fn check(args: &Args) -> Result<(String, Status)> {
+    let topology = Topology::new(args.source.capture(&args.pid)?);
+    let report = rules::report(&topology, &args.ignore);
+    let status = args.fail_on.status(&report.verdicts);
+    Ok(match args.format() {
+        Format::Text => (render::text(&report, args.verbose, args.screen()), status),
+        Format::Json => (output::json(&report)?, status),
+        Format::Prometheus => (prometheus::text(&report), status),
+        Format::Nagios => {
+            let state = nagios::State::of(&report.verdicts, args.fail_on.severity());
+            (nagios::text(&report.verdicts, state), Status(state as u8))
+        }
+    })
 }

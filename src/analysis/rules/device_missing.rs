@@ -1,0 +1,183 @@
+use super::Rule;
+use super::shared::{grouped, is_confined, listed, names_of, unseen, with_verb};
+use crate::analysis::machine;
+use crate::capture::{DriverError, Source, Topic};
+use crate::model::{Device, Topology};
+use crate::report::{Finding, Outcome, Severity, check::Explanation};
+use crate::units::names;
+
+pub const RULE: Rule = Rule {
+    page: Explanation {
+        rule: "device-missing",
+        summary: "A GPU is gone, or the driver does not have it",
+        finds: "An error for a GPU that is on the bus but unknown to the driver or reported lost, \
+            for a driver that will not start while GPUs are on the bus, and for an NVSwitch \
+            baseboard that shows fewer than its eight GPUs. A host with no NVIDIA GPU at all gets \
+            a warning.",
+        matters: "Jobs see fewer GPUs than the host has, and the rest are renumbered.",
+        spares: "GPUs bound to vfio-pci for a guest, GPUs that a container or a job hides, and BMC \
+            or integrated graphics. Any other device that has left the bus leaves no trace: \
+            compare with a capture of a good host, using `topo diff`.",
+        needs: "The PCI bus and the driver's list of GPUs: a live host, or a capture of one.",
+        fix: "Read the kernel log (`dmesg | grep -iE 'nvrm|xid'`). A GPU that has fallen off the \
+            bus needs a power cycle, and service if it happens again.",
+    },
+    needs_gpu: false,
+    check,
+};
+
+/// Every NVSwitch baseboard carries this many.
+const GPUS_PER_BASEBOARD: usize = 8;
+const READ_THE_LOG: &str = "read the kernel log (dmesg | grep -iE 'nvrm|xid'), then power cycle";
+
+/// Why a driver that was asked gave no answer at all.
+pub fn driver_failure(topology: &Topology) -> Option<&str> {
+    let driver = &topology.capture.driver;
+    let silent =
+        topology.source() == Source::Probe && driver.gpu_count.is_none() && !driver.cut_short;
+    let reason = topology.capture.gap(Topic::Driver);
+    reason.filter(|reason| silent && !reason.starts_with("not asked"))
+}
+
+/// Whether that failure is the host's, and not only this caller's.
+pub fn driver_is_broken(topology: &Topology) -> bool {
+    let is = |codes: &[u32]| {
+        let reason = driver_failure(topology);
+        let describes = |code: &u32| Some(&*DriverError(*code).describe()) == reason;
+        codes.iter().any(describes)
+    };
+    let unclaimed = |gpu: &Device| !is_reserved(topology, gpu) && !is_claimed(topology, gpu);
+    // A container without the device nodes is told that no driver is loaded.
+    topology.gpus().any(unclaimed)
+        || is(&[8, 15, 16, 18])
+        || !is_confined(topology) && is(&[9, 28, 999])
+}
+
+fn bound_to<'a>(topology: &'a Topology, gpu: &Device) -> Option<&'a str> {
+    topology.function(gpu)?.driver.as_deref()
+}
+
+fn is_claimed(topology: &Topology, gpu: &Device) -> bool {
+    bound_to(topology, gpu) == Some("nvidia")
+}
+
+/// Set aside for a guest.
+fn is_reserved(topology: &Topology, gpu: &Device) -> bool {
+    bound_to(topology, gpu).is_some_and(|driver| {
+        driver.contains("vfio") || matches!(driver, "pci-stub" | "pciback")
+    })
+}
+
+fn check(topology: &Topology) -> Outcome {
+    if topology.gpus().next().is_none() {
+        return Outcome::of(vec![no_gpu(topology)]);
+    }
+    let mut findings = Vec::from_iter(short_baseboard(topology));
+    let driver = &topology.capture.driver;
+    if let Some(reason) = driver_failure(topology).filter(|_| driver_is_broken(topology)) {
+        findings.extend(no_driver(topology, reason));
+        return Outcome::of(findings);
+    }
+    let mut hidden = Vec::new();
+    let failed = topology
+        .gpus()
+        .filter_map(|gpu| Some((gpu, topology.record(gpu)?.error?)));
+    for (error, gpus) in grouped(failed, |failed| failed.1) {
+        let gpus: Vec<_> = gpus.into_iter().map(|failed| failed.0).collect();
+        if matches!(error, DriverError::NO_PERMISSION | DriverError::BLOCKED) {
+            hidden.extend(gpus);
+        } else {
+            let cause = format!("cannot be used: {}", error.describe());
+            findings.push(missing(topology, &gpus, &cause, READ_THE_LOG));
+        }
+    }
+    let mut unlisted = machine::unlisted(topology);
+    unlisted.retain(|gpu| !is_reserved(topology, gpu));
+    // A GPU that the driver lists but will not open has no address to match on the bus.
+    let may_be_hidden = is_confined(topology) || !hidden.is_empty();
+    hidden.extend(unlisted.extract_if(.., |gpu| may_be_hidden && is_claimed(topology, gpu)));
+    for (driver, gpus) in grouped(unlisted, |gpu| bound_to(topology, gpu)) {
+        let verb = if gpus.len() == 1 { "is" } else { "are" };
+        let cause = format!(
+            "{verb} on the bus, bound to {}, but missing from the NVIDIA driver's list",
+            driver.unwrap_or("no driver")
+        );
+        findings.push(missing(topology, &gpus, &cause, READ_THE_LOG));
+    }
+    let blind = if driver.gpu_count.is_none() || driver.cut_short {
+        Some(unseen(topology, Topic::Driver, "the driver's list of GPUs"))
+    } else if !hidden.is_empty() {
+        let gpus = with_verb(&hidden, "is", "are");
+        Some(format!("{gpus} hidden from this container or job"))
+    } else if topology.gpus().all(|gpu| topology.function(gpu).is_none()) {
+        Some(unseen(topology, Topic::Pci, "its GPUs on the PCI bus"))
+    } else {
+        None
+    };
+    Outcome::Looked { findings, blind }
+}
+
+fn missing(topology: &Topology, gpus: &[&Device], cause: &str, fix: &str) -> Finding {
+    let place = |gpu: &&Device| {
+        let slot = topology.own_link(gpu).and_then(|link| link.slot.as_ref());
+        let slot = slot.map_or(String::new(), |slot| format!(" in slot {slot}"));
+        Some(format!("{}{slot}", gpu.address?))
+    };
+    let places: Vec<_> = gpus.iter().filter_map(place).collect();
+    let places = match places.len() {
+        0 => String::new(),
+        _ => format!(" ({})", names::some_of(&places, 2)),
+    };
+    let message = format!("{}{places} {cause}", listed(gpus));
+    Finding::new(Severity::Error, names_of(gpus), message, fix)
+}
+
+fn no_driver(topology: &Topology, reason: &str) -> Option<Finding> {
+    let wanted = topology.gpus().filter(|gpu| !is_reserved(topology, gpu));
+    let gpus: Vec<_> = wanted.collect();
+    let mut cause = format!("cannot be used, because the NVIDIA driver does not start: {reason}");
+    let mut owners = gpus.iter().filter_map(|gpu| bound_to(topology, gpu));
+    if let Some(other) = owners.find(|driver| *driver != "nvidia") {
+        cause += &format!("; {other} has the device");
+    }
+    let fix = "install or load the NVIDIA driver, or reboot if it was just upgraded; the kernel \
+               log says why it failed (dmesg | grep -i nvrm)";
+    (!gpus.is_empty()).then(|| missing(topology, &gpus, &cause, fix))
+}
+
+/// A guest is given the switches with any number of GPUs, and a file may list only some.
+fn has_baseboard(topology: &Topology) -> bool {
+    let mut functions = topology.capture.pci.iter();
+    topology.source().is_sysfs() && !topology.is_guest && functions.any(|f| f.is_nvswitch())
+}
+
+fn short_baseboard(topology: &Topology) -> Option<Finding> {
+    let on_bus = topology.gpus().filter_map(|gpu| topology.function(gpu));
+    let count = on_bus.count();
+    // One past a full board is more likely a display card than seven lost from a second board.
+    let is_short = count < GPUS_PER_BASEBOARD || count % GPUS_PER_BASEBOARD > 1;
+    (is_short && has_baseboard(topology)).then(|| {
+        let message = format!(
+            "the PCI bus has {}, but its NVSwitch baseboard carries {}",
+            names::count(count, "GPU"),
+            count.max(1).next_multiple_of(GPUS_PER_BASEBOARD)
+        );
+        let fix = format!("{READ_THE_LOG}; `topo diff` against a good host names the place");
+        Finding::new(Severity::Error, Vec::new(), message, fix)
+    })
+}
+
+fn no_gpu(topology: &Topology) -> Finding {
+    short_baseboard(topology).unwrap_or_else(|| {
+        let mut gaps = topology.capture.gaps.iter();
+        let no_bus = gaps.find(|gap| gap.topic == Topic::Pci && gap.devices.is_empty());
+        let why = no_bus.map_or(String::new(), |gap| format!(" ({})", gap.reason));
+        Finding::new(
+            Severity::Warning,
+            Vec::new(),
+            format!("no NVIDIA GPU was found{why}, so nothing about GPUs was checked"),
+            "if the host should have GPUs, check their power and seating, and that they are passed \
+             to this guest or container",
+        )
+    })
+}
