@@ -52,7 +52,8 @@ fn check(topology: &Topology) -> Outcome {
     };
     let mut limits = Vec::new();
     if placed.iter().any(lacks_cpus) {
-        limits.push(format!("CPUs {allowed}"));
+        let noun = if allowed.len() == 1 { "CPU" } else { "CPUs" };
+        limits.push(format!("{noun} {allowed}"));
     }
     if let Some(nodes) = (context.memory_nodes.as_ref()).filter(|_| placed.iter().any(lacks_memory)) {
         limits.push(format!("memory on NUMA {}", numa_list(nodes)));

@@ -69,7 +69,7 @@ fn is_reserved(topology: &Topology, gpu: &Device) -> bool {
 }
 
 fn check(topology: &Topology) -> Outcome {
-    if topology.gpus().next().is_none() {
+    if topology.gpus().next().is_none() && !topology.capture.driver.cut_short {
         return Outcome::of(vec![no_gpu(topology)]);
     }
     let mut findings = Vec::from_iter(short_baseboard(topology));

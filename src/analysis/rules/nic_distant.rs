@@ -26,19 +26,22 @@ pub const RULE: Rule = Rule {
     check,
 };
 
+/// In sysfs, a card with no RDMA device has lost its driver or was given to a guest.
+fn is_driven(topology: &Topology, nic: &Device) -> bool {
+    !topology.source().is_sysfs() || topology.rdma(nic).is_some()
+}
+
 fn check(topology: &Topology) -> Outcome {
     if topology.data_nics().next().is_none() {
         return Outcome::not_applicable("no RDMA NIC was found");
     }
     let gpus = topology.gpus().filter(|gpu| !bypasses_pcie(gpu));
-    let has_one = |gpu: &&Device| {
-        let mut nics = topology.data_nics();
-        nics.any(|nic| peers::share_a_switch(topology, gpu, nic))
-    };
+    let nics = topology.data_nics().filter(|nic| is_driven(topology, nic));
+    let has_one = |gpu: &&Device| (nics.clone()).any(|nic| peers::share_a_switch(topology, gpu, nic));
     let (served, unserved): (Vec<_>, Vec<_>) = gpus.partition(has_one);
     let may_have_one = |gpu: &&Device| {
         let labels = |nic| classify::pcie_label(topology, gpu, nic);
-        (topology.data_nics()).any(|nic| labels(nic).candidates()[0].is_switched())
+        nics.clone().any(|nic| labels(nic).candidates()[0].is_switched())
     };
     let (undecided, mut distant): (Vec<_>, Vec<_>) = unserved.into_iter().partition(may_have_one);
     if served.is_empty() && undecided.is_empty() {
@@ -53,7 +56,9 @@ fn check(topology: &Topology) -> Outcome {
 }
 
 fn finding(topology: &Topology, distant: &[&Device], served: &[&Device]) -> Finding {
-    let chosen = nics::assign(topology, distant, &nics::usable(topology));
+    let mut usable = nics::usable(topology);
+    usable.retain(|nic| is_driven(topology, nic));
+    let chosen = nics::assign(topology, distant, &usable);
     let best = distant.iter().zip(chosen).filter_map(|(gpu, nic)| {
         let (nic, label) = (nic?, classify::pcie_label(topology, gpu, nic?));
         let rate = nic.nic()?.port_rate;

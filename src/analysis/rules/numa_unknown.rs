@@ -1,5 +1,6 @@
 use super::Rule;
 use super::shared::{gpus_and_nics, names_of, not_in_source, with_verb, without_several_nodes};
+use crate::capture::Source;
 use crate::model::Topology;
 use crate::report::{Finding, Outcome, Severity, check::Explanation};
 
@@ -26,12 +27,12 @@ fn check(topology: &Topology) -> Outcome {
     }
     let unplaced = gpus_and_nics(topology).filter(|device| device.numa.is_none());
     // A source that leaves a device's node out has not said that it is -1.
-    let reads_nodes = topology.source() != crate::capture::Source::Lspci;
+    let reads_nodes = topology.source() != Source::Lspci;
     let (unknown, unread): (Vec<_>, Vec<_>) =
         unplaced.partition(|device| reads_nodes && topology.function(device).is_some());
     let finding = unknown.first().map(|first| {
         let message = format!(
-            "{} no NUMA node, on a host with {}; affinity cannot be set or checked",
+            "{} no NUMA node, though the host has {} nodes; affinity cannot be set or checked",
             with_verb(&unknown, "reports", "report"),
             topology.cpu_nodes().count()
         );

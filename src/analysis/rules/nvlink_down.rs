@@ -112,7 +112,7 @@ pub fn check(topology: &Topology) -> Outcome {
     }
 }
 
-pub fn no_states(topology: &Topology) -> String {
+fn no_states(topology: &Topology) -> String {
     let topic = match topology.capture.gap(Topic::Nvlink) {
         Some(_) => Topic::Nvlink,
         None => Topic::Driver,
@@ -149,9 +149,12 @@ fn far_ends_may_be_absent(topology: &Topology, seen: &[Seen]) -> Option<&'static
         in_mig_mode(topology, gpu) || record.is_none_or(|record| record.error.is_some())
     };
     let maybe_guest = topology.is_guest || topology.is_stated();
+    // A GPU of a cube mesh has four peers, so with all its links up among fewer, this is no part.
+    let is_full = |seen: &Seen| seen.gpu.spec.is_some_and(|spec| seen.up == spec.nvlinks);
+    let is_whole = seen.len() >= 8 || seen.len() <= 4 && seen.iter().any(is_full);
     if topology.gpus().any(is_out) {
         Some("links to a GPU that is lost, hidden or in MIG mode may be down for that reason")
-    } else if maybe_guest && seen.len() < 8 && seen.iter().all(is_meshed) {
+    } else if maybe_guest && !is_whole && seen.iter().all(is_meshed) {
         Some("a guest may hold part of a cube mesh, with the links to the rest down")
     } else {
         None
@@ -232,8 +235,7 @@ fn which(end: &Short) -> String {
         down.retain(|link| !unused.contains(link));
     }
     match down.len() {
-        _ if end.seen.up == 0 => String::new(),
-        0 => String::new(),
+        count if count == 0 || end.seen.up == 0 => String::new(),
         count if count <= lost => format!(" (down: {})", names::ranges(down)),
         _ => format!(" (down or unused: {})", names::ranges(down)),
     }

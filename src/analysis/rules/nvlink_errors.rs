@@ -1,4 +1,4 @@
-use super::shared::{distinct, names_of, unseen};
+use super::shared::{distinct, grouped, names_of, unseen};
 use super::Rule;
 use crate::capture::{NvLink, NvLinkErrors, Topic};
 use crate::model::{Device, Topology};
@@ -46,7 +46,7 @@ fn check(topology: &Topology) -> Outcome {
     }
     let uncounted = unread || active.iter().any(|(_, link)| link.errors.is_none());
     let noisy = (active.into_iter()).filter(|(_, link)| link.errors.is_some_and(is_serious));
-    let causes = super::shared::grouped(noisy, |(gpu, link)| {
+    let causes = grouped(noisy, |(gpu, link)| {
         let peer = topology
             .gpus()
             .find(|peer| link.peer.is_some() && peer.address == link.peer);

@@ -40,6 +40,8 @@ struct Matrix<'a> {
 fn check(topology: &Topology) -> Outcome {
     let gpus: Vec<_> = topology.gpus().collect();
     let lacks_nvlink = |gpu: &&Device| wired_links(gpu) == Some(0);
+    let is_unread =
+        |gpu: &&Device| !lacks_nvlink(gpu) && gpu.gpu().is_some_and(|gpu| gpu.ports.is_none());
     if gpus.len() < 2 {
         return Outcome::not_applicable("there is one GPU");
     } else if gpus.iter().all(lacks_nvlink) {
@@ -53,6 +55,8 @@ fn check(topology: &Topology) -> Outcome {
         return Outcome::not_applicable("nvlink-down has the state of each link");
     } else if gpus.iter().any(|gpu| in_mig_mode(topology, gpu)) {
         return Outcome::not_checked("MIG mode turns a GPU's NVLinks off");
+    } else if !topology.is_stated() && gpus.iter().any(is_unread) {
+        return Outcome::not_checked(unseen(topology, Topic::Driver, "every GPU's NVLinks"));
     }
     let counts = link_counts(topology);
     let matrix = Matrix { gpus, counts };
@@ -221,8 +225,8 @@ impl<'a> Matrix<'a> {
         rows.retain(|gpu| set.len() > 2 && self.counts[gpu.id.0].iter().all(|links| *links < most));
         let (gpus, subject) = match (rows.is_empty(), low.len()) {
             (false, _) => (rows.clone(), with_verb(&rows, "has", "have")),
-            (true, 1) => (members(&low), listed_pairs(&low) + " has"),
-            (true, _) => (members(&low), listed_pairs(&low) + " have"),
+            (true, 1) => (members(&low), format!("the pair {} has", listed_pairs(&low))),
+            (true, _) => (members(&low), format!("the pairs {} have", listed_pairs(&low))),
         };
         let message = format!("{subject} {label}, where other pairs have NV{most}");
         Some(costed(&gpus, message, (least, most)))
