@@ -32,24 +32,47 @@ fn faults_come_with_their_cost_and_fix() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("host.json");
     fs::write(&file, faulty().to_string()).unwrap();
-    let run = run(command(&["check", "--verbose"]).arg(file).env("COLUMNS", "80"));
+    let run = run(command(&["check", "--verbose"])
+        .arg(file)
+        .env("COLUMNS", "80"));
     assert_eq!(run.status, 1);
     insta::assert_snapshot!(run.stdout);
 }
 
 #[test]
 fn json_has_the_findings_and_how_the_other_rules_ended() {
-    let report = check(&faulty(), &["--json", "--ignore", "nic-degraded,cuda-order"]).json();
+    let report = check(
+        &faulty(),
+        &["--json", "--ignore", "nic-degraded,cuda-order"],
+    )
+    .json();
     assert_eq!(report["schema"], "topo.check/1");
-    let brief = |f: &Value| json!([f["rule"], f["severity"], f["devices"], f["cost_gbytes_per_s"]]);
-    let findings: Vec<_> = report["findings"].as_array().unwrap().iter().map(brief).collect();
+    let brief = |f: &Value| {
+        json!([
+            f["rule"],
+            f["severity"],
+            f["devices"],
+            f["cost_gbytes_per_s"]
+        ])
+    };
+    let findings: Vec<_> = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(brief)
+        .collect();
     let expected = [
         json!(["pcie-width", "error", ["GPU3"], 31.51]),
         json!(["nvlink-down", "error", ["GPU5"], 25.0]),
     ];
     assert_eq!(findings, expected);
     assert_eq!(report["ignored"], json!(["nic-degraded", "cuda-order"]));
-    assert!(report["passed"].as_array().unwrap().contains(&json!("pcie-speed")));
+    assert!(
+        report["passed"]
+            .as_array()
+            .unwrap()
+            .contains(&json!("pcie-speed"))
+    );
     assert_eq!(report["not_checked"][0]["rule"], "process-remote");
 }
 
@@ -61,7 +84,11 @@ fn fail_on_sets_the_least_severity_that_fails() {
         ("example:desktop", [0, 1, 1]),
     ] {
         let status = |least| topo(&["check", example, "--fail-on", least]).status;
-        assert_eq!(["error", "warning", "note"].map(status), statuses, "{example}");
+        assert_eq!(
+            ["error", "warning", "note"].map(status),
+            statuses,
+            "{example}"
+        );
     }
     let ignored = ["--ignore", "pcie-width", "--ignore", "nvlink-down"];
     assert_eq!(check(&faulty(), &ignored).status, 0);
@@ -70,14 +97,29 @@ fn fail_on_sets_the_least_severity_that_fails() {
 #[test]
 fn show_lists_the_faults_and_still_exits_0() {
     let text = unwrapped(&piped(&["show", "-"], faulty().to_string()).ok());
-    assert!(text.contains("error nvlink-down: GPU5 has 17 of 18"), "{text}");
+    assert!(
+        text.contains("error nvlink-down: GPU5 has 17 of 18"),
+        "{text}"
+    );
 }
 
 #[test]
 fn mistaken_arguments_are_refused() {
-    assert!(topo(&["check", "--ignore", "pcie-with"]).refused().contains("pcie-width"));
-    assert!(topo(&["check", "--explain", "nvlink"]).refused().contains("nvlink-down"));
-    assert!(topo(&["check", "example:h20", "--pid", "1"]).refused().contains("--pid"));
+    assert!(
+        topo(&["check", "--ignore", "pcie-with"])
+            .refused()
+            .contains("pcie-width")
+    );
+    assert!(
+        topo(&["check", "--explain", "nvlink"])
+            .refused()
+            .contains("nvlink-down")
+    );
+    assert!(
+        topo(&["check", "example:h20", "--pid", "1"])
+            .refused()
+            .contains("--pid")
+    );
     let absent = topo(&["check", "--no-nvml", "--pid", "4294967295"]).refused();
     assert!(absent.contains("no process has pid"), "{absent}");
 }
@@ -86,30 +128,63 @@ fn mistaken_arguments_are_refused() {
 fn the_readers_environment_does_not_touch_a_file() {
     let arguments = ["check", "example:dgx-h100", "--json"];
     let variables = [("NCCL_IB_HCA", "nothing"), ("CUDA_VISIBLE_DEVICES", "9")];
-    assert_eq!(run(command(&arguments).envs(variables)).ok(), topo(&arguments).ok());
+    assert_eq!(
+        run(command(&arguments).envs(variables)).ok(),
+        topo(&arguments).ok()
+    );
 }
 
 #[test]
 fn a_host_with_no_gpu_does_not_read_as_healthy() {
     let root = tempfile::tempdir().unwrap();
     fs::create_dir(root.path().join("sys")).unwrap();
-    let run = run(command(&["check", "--no-nvml", "--format", "nagios", "--root"]).arg(root.path()));
+    let run =
+        run(command(&["check", "--no-nvml", "--format", "nagios", "--root"]).arg(root.path()));
     assert_eq!(run.status, 1);
-    assert!(run.stdout.contains("no NVIDIA GPU was found"), "{}", run.stdout);
+    assert!(
+        run.stdout.contains("no NVIDIA GPU was found"),
+        "{}",
+        run.stdout
+    );
 }
 
 #[test]
 fn nagios_gets_its_own_statuses_and_one_metrics_bar() {
     let nagios = |flags: &[&str]| topo(&[&["check", "--format", "nagios"], flags].concat());
-    let blind = json!({ "schema": "topo.capture/1", "origin": { "source": "paste" }, "gpus": [{}] });
+    let blind =
+        json!({ "schema": "topo.capture/1", "origin": { "source": "paste" }, "gpus": [{}] });
     for (run, status, start) in [
-        (nagios(&["example:b300"]), 0, "TOPO OK - no problems found, 2 notes | errors=0;"),
+        (
+            nagios(&["example:b300"]),
+            0,
+            "TOPO OK - no problems found, 2 notes | errors=0;",
+        ),
         (nagios(&["example:desktop"]), 1, "TOPO WARNING - 1 warning"),
-        (nagios(&["example:desktop", "--fail-on", "warning"]), 2, "TOPO CRITICAL - 1 warning"),
-        (check(&faulty(), &["--format", "nagios"]), 2, "TOPO CRITICAL - 2 errors, 1 warning"),
-        (check(&blind, &["--format", "nagios"]), 3, "TOPO UNKNOWN - nothing could be checked"),
-        (nagios(&["no|such\nfile"]), 3, "TOPO UNKNOWN - no/such\\nfile"),
-        (nagios(&["example:h20", "-o", "/dev/null/x"]), 3, "TOPO UNKNOWN - cannot write"),
+        (
+            nagios(&["example:desktop", "--fail-on", "warning"]),
+            2,
+            "TOPO CRITICAL - 1 warning",
+        ),
+        (
+            check(&faulty(), &["--format", "nagios"]),
+            2,
+            "TOPO CRITICAL - 2 errors, 1 warning",
+        ),
+        (
+            check(&blind, &["--format", "nagios"]),
+            3,
+            "TOPO UNKNOWN - nothing could be checked",
+        ),
+        (
+            nagios(&["no|such\nfile"]),
+            3,
+            "TOPO UNKNOWN - no/such\\nfile",
+        ),
+        (
+            nagios(&["example:h20", "-o", "/dev/null/x"]),
+            3,
+            "TOPO UNKNOWN - cannot write",
+        ),
     ] {
         assert!(run.stdout.starts_with(start), "{}", run.stdout);
         assert_eq!(run.status, status, "{}", run.stdout);
@@ -124,9 +199,18 @@ fn text_from_a_file_stays_text() {
         gpu["name"] = json!("L20D\u{1b}[2J | x=1\nTOPO OK");
     }
     let text = check(&capture, &[]).ok();
-    assert!(text.contains("L20D\\u{1b}[2J") && !text.contains('\u{1b}'), "{text}");
+    assert!(
+        text.contains("L20D\\u{1b}[2J") && !text.contains('\u{1b}'),
+        "{text}"
+    );
     let nagios = check(&capture, &["--format", "nagios"]).ok();
-    assert_eq!((nagios.matches('|').count(), nagios.matches("\nTOPO").count()), (1, 0));
+    assert_eq!(
+        (
+            nagios.matches('|').count(),
+            nagios.matches("\nTOPO").count()
+        ),
+        (1, 0)
+    );
 }
 
 #[test]
@@ -134,7 +218,10 @@ fn metrics_replace_the_file_and_include_zeros() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("topo.prom");
     fs::write(&file, "old").unwrap();
-    let run = check(&faulty(), &["--format", "prometheus", "-o", file.to_str().unwrap()]);
+    let run = check(
+        &faulty(),
+        &["--format", "prometheus", "-o", file.to_str().unwrap()],
+    );
     assert_eq!((run.status, run.stdout.as_str()), (1, ""));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     let metrics = fs::read_to_string(file).unwrap();
@@ -147,7 +234,10 @@ fn metrics_replace_the_file_and_include_zeros() {
         r#"topo_link_ceiling_bytes_per_second{device="GPU3"} 31507692308"#,
         r#"topo_nvlink_ceiling_bytes_per_second{device="GPU5"} 425000000000"#,
     ] {
-        assert!(metrics.lines().any(|own| own == line), "no {line} in {metrics}");
+        assert!(
+            metrics.lines().any(|own| own == line),
+            "no {line} in {metrics}"
+        );
     }
 }
 
@@ -163,7 +253,12 @@ fn promtool_accepts_the_metrics() {
             .stdin(Stdio::piped())
             .spawn()
             .unwrap();
-        promtool.stdin.take().unwrap().write_all(metrics.as_bytes()).unwrap();
+        promtool
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(metrics.as_bytes())
+            .unwrap();
         assert!(promtool.wait().unwrap().success(), "{metrics}");
     }
 }

@@ -57,7 +57,10 @@ fn explain_prints_every_section_of_every_rule() {
         let page = unwrapped(&topo(&["check", "--explain", name]).ok());
         for (key, heading) in SECTIONS {
             assert!(text(&rule, key).ends_with('.'), "{name}: {key}");
-            assert!(page.contains(&format!("{heading} {}", text(&rule, key))), "{name}: {key}");
+            assert!(
+                page.contains(&format!("{heading} {}", text(&rule, key))),
+                "{name}: {key}"
+            );
         }
     }
 }

@@ -32,19 +32,25 @@ const REDIRECT: u16 = 0x04 | 0x08;
 
 /// The root and downstream ports above a device.
 fn ports<'a>(topology: &'a Topology, device: &Device) -> Vec<&'a PciFunction> {
-    let above = topology.climb(device.node).map(|link| topology.ends(link).1);
-    let faces_down = |node: &_| {
-        matches!(topology.node(*node), Node::Function { role: Some(role), .. } if role != PortRole::Upstream)
-    };
+    let above = topology
+        .climb(device.node)
+        .map(|link| topology.ends(link).1);
+    let faces_down = |node: &_| matches!(topology.node(*node), Node::Function { role: Some(role), .. } if role != PortRole::Upstream);
     let ports = above.filter(faces_down);
-    ports.filter_map(|node| topology.function_of_node(node)).collect()
+    ports
+        .filter_map(|node| topology.function_of_node(node))
+        .collect()
 }
 
 fn check(topology: &Topology) -> Outcome {
     if topology.is_guest {
         return Outcome::not_applicable("a guest's ACS is its host's, which needs it");
     }
-    let paths = [peers::pcie_peers(topology), peers::gpus_beside_nics(topology)].concat();
+    let paths = [
+        peers::pcie_peers(topology),
+        peers::gpus_beside_nics(topology),
+    ]
+    .concat();
     if paths.is_empty() {
         return Outcome::not_applicable("no GPU talks directly to another device over PCIe");
     }

@@ -55,10 +55,13 @@ fn check(topology: &Topology) -> Outcome {
         let noun = if allowed.len() == 1 { "CPU" } else { "CPUs" };
         limits.push(format!("{noun} {allowed}"));
     }
-    if let Some(nodes) = (context.memory_nodes.as_ref()).filter(|_| placed.iter().any(lacks_memory)) {
+    if let Some(nodes) = (context.memory_nodes.as_ref()).filter(|_| placed.iter().any(lacks_memory))
+    {
         limits.push(format!("memory on NUMA {}", numa_list(nodes)));
     }
-    let remote = placed.into_iter().filter(|gpu| lacks_cpus(gpu) || lacks_memory(gpu));
+    let remote = placed
+        .into_iter()
+        .filter(|gpu| lacks_cpus(gpu) || lacks_memory(gpu));
     let remote: Vec<_> = remote.collect();
     let blind = if !unplaced.is_empty() {
         Some(format!("the NUMA node of {} is unknown", listed(&unplaced)))
@@ -75,7 +78,11 @@ fn check(topology: &Topology) -> Outcome {
 fn finding(gpus: &[&Device], limits: &[String]) -> Finding {
     let local = gpus.iter().filter_map(|gpu| gpu.cpus.as_ref());
     let cpus = local.fold(CpuSet::default(), |all, cpus| all.union(cpus));
-    let nodes: Vec<NumaId> = gpus.iter().flat_map(|gpu| gpu.numa.clone()).flatten().collect();
+    let nodes: Vec<NumaId> = gpus
+        .iter()
+        .flat_map(|gpu| gpu.numa.clone())
+        .flatten()
+        .collect();
     let message = format!(
         "{} local to CPUs {cpus} (NUMA {}), but this job may only use {}",
         with_verb(gpus, "is", "are"),

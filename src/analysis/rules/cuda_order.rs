@@ -30,7 +30,9 @@ fn check(topology: &Topology) -> Outcome {
     let Some(value) = context.variable("CUDA_VISIBLE_DEVICES") else {
         return Outcome::not_applicable("CUDA_VISIBLE_DEVICES is not set");
     };
-    let entries = value.split(',').filter_map(|entry| entry.trim().parse().ok());
+    let entries = value
+        .split(',')
+        .filter_map(|entry| entry.trim().parse().ok());
     let numbers: Vec<usize> = entries.collect();
     let all = distinct(cuda::visible(topology, None).into_iter().flatten());
     let chosen = distinct(cuda::visible(topology, Some(value)).into_iter().flatten());
@@ -42,7 +44,12 @@ fn check(topology: &Topology) -> Outcome {
             names::count(all.len(), "GPU")
         );
         let fix = "number from 0 among the GPUs that the job was given, or list UUIDs";
-        findings.push(Finding::new(Severity::Warning, names_of(&chosen), message, fix));
+        findings.push(Finding::new(
+            Severity::Warning,
+            names_of(&chosen),
+            message,
+            fix,
+        ));
     }
     let order = context.variable("CUDA_DEVICE_ORDER");
     if !numbers.is_empty() && !chosen.is_empty() && all.len() > 1 && order != Some("PCI_BUS_ID") {

@@ -63,9 +63,8 @@ fn is_claimed(topology: &Topology, gpu: &Device) -> bool {
 
 /// Set aside for a guest.
 fn is_reserved(topology: &Topology, gpu: &Device) -> bool {
-    bound_to(topology, gpu).is_some_and(|driver| {
-        driver.contains("vfio") || matches!(driver, "pci-stub" | "pciback")
-    })
+    bound_to(topology, gpu)
+        .is_some_and(|driver| driver.contains("vfio") || matches!(driver, "pci-stub" | "pciback"))
 }
 
 fn check(topology: &Topology) -> Outcome {

@@ -95,7 +95,9 @@ fn finding(topology: &Topology, waiting: &[(&Device, String)]) -> Finding {
     let mut fix = format!(
         "start a fabric manager that matches {} (systemctl status nvidia-fabricmanager); just \
          after a boot, wait and check again",
-        version.map_or("the driver".to_owned(), |version| format!("driver {version}"))
+        version.map_or("the driver".to_owned(), |version| format!(
+            "driver {version}"
+        ))
     );
     let absent = absent_modules(topology, gpus[0]).join(" and ");
     if !absent.is_empty() {
@@ -109,7 +111,15 @@ fn finding(topology: &Topology, waiting: &[(&Device, String)]) -> Finding {
 fn absent_modules(topology: &Topology, gpu: &Device) -> Vec<&'static str> {
     let capability = topology.record(gpu).and_then(|gpu| gpu.compute_capability);
     let needs_them = capability >= Some((10, 0)) && form(gpu) != Some(Form::Superchip);
-    let loaded = topology.capture.host.modules.as_ref().filter(|_| needs_them);
+    let loaded = topology
+        .capture
+        .host
+        .modules
+        .as_ref()
+        .filter(|_| needs_them);
     let is_absent = |name: &&str| loaded.is_some_and(|all| all.iter().all(|own| own != name));
-    ["ib_umad", "mlx5_ib"].into_iter().filter(is_absent).collect()
+    ["ib_umad", "mlx5_ib"]
+        .into_iter()
+        .filter(is_absent)
+        .collect()
 }

@@ -28,13 +28,16 @@ fn release(kernel: &str) -> Option<(u32, u32)> {
 
 fn check(topology: &Topology) -> Outcome {
     let (host, driver) = (&topology.capture.host, &topology.capture.driver);
-    let pairs = peers::gpus_beside_nics(topology);
-    if pairs.is_empty() {
-        return Outcome::not_applicable("no GPU shares a PCIe switch with an RDMA NIC");
+    if topology.data_nics().next().is_none() {
+        return Outcome::not_applicable("no RDMA NIC was found");
     }
     let Some(modules) = &host.modules else {
         return Outcome::not_checked(not_in_source(topology, "the loaded kernel modules"));
     };
+    let pairs = peers::gpus_beside_nics(topology);
+    if pairs.is_empty() {
+        return Outcome::not_applicable("no GPU shares a PCIe switch with an RDMA NIC");
+    }
     // Enterprise kernels carry it back to older numbers.
     let too_old = host.kernel.as_deref().is_some_and(|kernel| {
         !kernel.contains(".el") && release(kernel).is_some_and(|own| own < DMA_BUF_KERNEL)

@@ -27,11 +27,13 @@ fn check(topology: &Topology) -> Outcome {
         return Outcome::not_applicable("there is one GPU");
     }
     let in_tree = |gpu| topology.function(gpu).is_some();
-    let compared = (topology.gpu_pairs().filter(|(a, b)| in_tree(a) && in_tree(b)))
-        .filter_map(|(a, b)| {
-            let said = classify::driver_label(topology, a, b)?;
-            Some(((a, b), (said, classify::traced(topology, a, b))))
-        });
+    let compared = (topology
+        .gpu_pairs()
+        .filter(|(a, b)| in_tree(a) && in_tree(b)))
+    .filter_map(|(a, b)| {
+        let said = classify::driver_label(topology, a, b)?;
+        Some(((a, b), (said, classify::traced(topology, a, b))))
+    });
     let mut compared: Vec<_> = compared.collect();
     if compared.is_empty() {
         let what = "both a PCI tree and the driver's labels";

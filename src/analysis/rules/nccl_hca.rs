@@ -36,7 +36,9 @@ struct Port<'a> {
 
 impl Port<'_> {
     fn is_active(&self) -> bool {
-        self.port.state.is_none_or(|state| state == PortState::ACTIVE)
+        self.port
+            .state
+            .is_none_or(|state| state == PortState::ACTIVE)
     }
 }
 
@@ -71,7 +73,9 @@ struct Filter<'a> {
 
 impl<'a> Filter<'a> {
     fn new(value: &'a str) -> Self {
-        let (excludes, rest) = value.strip_prefix('^').map_or((false, value), |r| (true, r));
+        let (excludes, rest) = value
+            .strip_prefix('^')
+            .map_or((false, value), |r| (true, r));
         let (exact, rest) = rest.strip_prefix('=').map_or((false, rest), |r| (true, r));
         let entries = rest.split(',').map(Entry::new);
         Self {
@@ -83,7 +87,10 @@ impl<'a> Filter<'a> {
 
     /// What NCCL does. An empty list matches everything.
     fn selects(&self, port: &Port) -> bool {
-        let listed = self.entries.iter().any(|entry| entry.matches(port, self.exact));
+        let listed = self
+            .entries
+            .iter()
+            .any(|entry| entry.matches(port, self.exact));
         (listed || self.entries.is_empty()) != self.excludes
     }
 
@@ -125,7 +132,12 @@ fn check(topology: &Topology) -> Outcome {
     let finding = (!faults.is_empty()).then(|| {
         let message = format!("in NCCL_IB_HCA={value}, {}", faults.join("; "));
         let nics = distinct(concerned.iter().map(|port| port.nic));
-        Finding::new(Severity::Warning, names_of(&nics), message, fix(&filter, &all))
+        Finding::new(
+            Severity::Warning,
+            names_of(&nics),
+            message,
+            fix(&filter, &all),
+        )
     });
     Outcome::of(Vec::from_iter(finding))
 }
@@ -150,14 +162,20 @@ fn faults<'a>(filter: &Filter, all: &[Port<'a>]) -> (Vec<String>, Vec<Port<'a>>)
         }
         let extra = those(&|port| entry.matches(port, filter.exact) && !filter.means(port, all));
         if !extra.is_empty() && faults.len() < 4 {
-            let verb = if filter.excludes { "excludes" } else { "selects" };
+            let verb = if filter.excludes {
+                "excludes"
+            } else {
+                "selects"
+            };
             faults.push(format!("{} also {verb} {}", entry.text, port_names(&extra)));
         }
         concerned.extend(extra);
     }
     if !stray.is_empty() {
         let stray = names::some_of(&stray, 4);
-        faults.push(format!("^ and = count only at the front, so nothing matches {stray}"));
+        faults.push(format!(
+            "^ and = count only at the front, so nothing matches {stray}"
+        ));
     }
     if !unmatched.is_empty() {
         faults.push(format!("nothing matches {}", names::some_of(&unmatched, 4)));
@@ -180,13 +198,17 @@ fn faults<'a>(filter: &Filter, all: &[Port<'a>]) -> (Vec<String>, Vec<Port<'a>>)
 /// The active ports that were meant, or else all, of the link layer that carries the most.
 fn fix(filter: &Filter, all: &[Port]) -> String {
     // The value is pasted into a shell, so a name that needs quoting is left out.
-    let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    let is_plain = |name: &str| {
+        name.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+    };
     let usable = (all.iter()).filter(|p| p.is_active() && p.nic.is_data_nic() && is_plain(p.name));
     let (meant, others): (Vec<_>, Vec<_>) =
         usable.partition(|port| filter.means(port, all) != filter.excludes);
-    let layers = grouped(if meant.is_empty() { others } else { meant }, |port: &&Port| {
-        port.port.link_layer.clone()
-    });
+    let layers = grouped(
+        if meant.is_empty() { others } else { meant },
+        |port: &&Port| port.port.link_layer.clone(),
+    );
     let carried = |ports: &Vec<&Port>| -> u64 {
         let rates = ports.iter().map(|port| port.port.mbits_per_s.unwrap_or(1));
         rates.map(u64::from).sum()

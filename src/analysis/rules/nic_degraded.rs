@@ -46,7 +46,10 @@ impl Card<'_> {
     fn strength(&self) -> Strength {
         let is_up = |port: &&&RdmaPort| port.state == Some(PortState::ACTIVE);
         let rates = self.nics.iter().filter_map(|nic| nic.nic()?.port_rate);
-        (self.ports.iter().filter(is_up).count(), rates.reduce(|a, b| a + b))
+        (
+            self.ports.iter().filter(is_up).count(),
+            rates.reduce(|a, b| a + b),
+        )
     }
 
     /// The state of a port that has a link and is still not active.
@@ -68,7 +71,11 @@ fn cards(topology: &Topology) -> Vec<Card<'_>> {
         let devices = nics.iter().filter_map(|nic| topology.rdma(nic));
         Card {
             ports: devices.flat_map(|rdma| &rdma.ports).collect(),
-            gpus: topology.gpus().filter(is_beside).map(|gpu| gpu.id).collect(),
+            gpus: topology
+                .gpus()
+                .filter(is_beside)
+                .map(|gpu| gpu.id)
+                .collect(),
             nics,
         }
     };
@@ -93,7 +100,8 @@ fn check(topology: &Topology) -> Outcome {
     let blind = if cards.is_empty() {
         Some("the state of RDMA ports")
     } else {
-        let unrated = |port: &&RdmaPort| port.state == Some(PortState::ACTIVE) && port.mbits_per_s.is_none();
+        let unrated =
+            |port: &&RdmaPort| port.state == Some(PortState::ACTIVE) && port.mbits_per_s.is_none();
         active.any(unrated).then_some("the rate of RDMA ports")
     };
     Outcome::Looked {
@@ -114,12 +122,17 @@ fn waiting(cards: &[Card]) -> Vec<Finding> {
         let fix = "check that a subnet manager runs on that fabric (sminfo)";
         Finding::new(Severity::Warning, names_of(&nics), message, fix)
     };
-    grouped(stuck, |card| card.1).into_iter().map(finding).collect()
+    grouped(stuck, |card| card.1)
+        .into_iter()
+        .map(finding)
+        .collect()
 }
 
 fn weak(topology: &Topology, cards: &[Card]) -> Vec<Finding> {
     let kind = |card: &Card| {
-        let part = topology.function(card.nics[0]).map(|f| (f.vendor, f.device, f.link_max));
+        let part = topology
+            .function(card.nics[0])
+            .map(|f| (f.vendor, f.device, f.link_max));
         let layer = card.ports.first().and_then(|port| port.link_layer.clone());
         (part, layer, card.ports.len(), card.gpus.is_empty())
     };
@@ -128,18 +141,25 @@ fn weak(topology: &Topology, cards: &[Card]) -> Vec<Finding> {
         let strengths = twins.iter().map(|card| card.strength());
         let mut strengths: Vec<_> = strengths.filter(|strength| strength.0 > 0).collect();
         strengths.sort();
-        let usual = strengths.get(strengths.len() / 2).copied().unwrap_or_default();
+        let usual = strengths
+            .get(strengths.len() / 2)
+            .copied()
+            .unwrap_or_default();
         judged.extend(twins.into_iter().map(|card| (card, usual)));
     }
     let is_sound = |(card, usual): &&(&Card, Strength)| usual.0 > 0 && card.strength() >= *usual;
     let sound_beside = |gpu: &Device| {
         let sound = judged.iter().filter(is_sound);
-        sound.filter(|(card, _)| card.gpus.contains(&gpu.id)).count()
+        sound
+            .filter(|(card, _)| card.gpus.contains(&gpu.id))
+            .count()
     };
     let supply: Vec<_> = topology.gpus().map(sound_beside).collect();
     let mut sorted = supply.clone();
     sorted.sort_unstable();
-    let enough = sorted.get(sorted.len().saturating_sub(1) / 2).map_or(1, |n| *n.max(&1));
+    let enough = sorted
+        .get(sorted.len().saturating_sub(1) / 2)
+        .map_or(1, |n| *n.max(&1));
     let has_rails = cards.iter().any(|card| !card.gpus.is_empty());
     let is_needed = |card: &Card| !has_rails || card.gpus.iter().any(|gpu| supply[gpu.0] < enough);
     (judged.iter())
@@ -151,16 +171,26 @@ fn weak(topology: &Topology, cards: &[Card]) -> Vec<Finding> {
 
 fn weaker(topology: &Topology, card: &Card, usual: Strength) -> Finding {
     let (up, rate) = card.strength();
-    let at = |rate: Option<Rate>| rate.map_or(String::new(), |rate| format!(" at {}", rate.in_bits()));
+    let at =
+        |rate: Option<Rate>| rate.map_or(String::new(), |rate| format!(" at {}", rate.in_bits()));
     let mut message = match up {
-        0 => format!("{} down, where twins are active{}", with_verb(&card.nics, "is", "are"), at(usual.1)),
+        0 => format!(
+            "{} down, where twins are active{}",
+            with_verb(&card.nics, "is", "are"),
+            at(usual.1)
+        ),
         _ if up < usual.0 => format!(
             "the card of {} has {} active, where its twins have {}",
             listed(&card.nics),
             names::count(up, "port"),
             usual.0
         ),
-        _ => format!("{}{}, where twins run{}", with_verb(&card.nics, "runs", "run"), at(rate), at(usual.1)),
+        _ => format!(
+            "{}{}, where twins run{}",
+            with_verb(&card.nics, "runs", "run"),
+            at(rate),
+            at(usual.1)
+        ),
     };
     let gpus: Vec<_> = card.gpus.iter().map(|gpu| &topology[*gpu]).collect();
     if !gpus.is_empty() {
@@ -186,9 +216,14 @@ fn starved(topology: &Topology) -> Vec<Finding> {
     let starved = (wires.iter()).filter_map(|wire| Some((wire, starved_port(topology, wire)?)));
     let alike = grouped(starved, |(wire, port)| (wire.possible, *port));
     // A function that only manages NVSwitches has two lanes, and only root can read its marking.
-    let carrying = alike.iter().filter(|((mode, _), _)| mode.lanes.is_some_and(|l| l.count() > 2));
+    let carrying = alike
+        .iter()
+        .filter(|((mode, _), _)| mode.lanes.is_some_and(|l| l.count() > 2));
     let finding = |((mode, port), wires): (&(_, Rate), &Vec<(&Wire, _)>)| {
-        let nics: Vec<_> = wires.iter().flat_map(|wire| wire.0.behind.clone()).collect();
+        let nics: Vec<_> = wires
+            .iter()
+            .flat_map(|wire| wire.0.behind.clone())
+            .collect();
         let carried = hardware::pcie_rate(*mode).unwrap_or_default();
         let message = format!(
             "{} a port of {} ({port}) on a PCIe link that can do {mode} ({carried})",
@@ -196,7 +231,8 @@ fn starved(topology: &Topology) -> Vec<Finding> {
             port.in_bits()
         );
         let fix = "move the card to a faster slot, unless it is half of a Socket Direct pair";
-        Finding::new(Severity::Warning, names_of(&nics), message, fix).costing(Some(*port - carried))
+        Finding::new(Severity::Warning, names_of(&nics), message, fix)
+            .costing(Some(*port - carried))
     };
     carrying.map(finding).collect()
 }

@@ -1,5 +1,7 @@
 use super::Rule;
-use super::shared::{bypasses_pcie, is_confined, listed, names_of, not_in_source, peers, with_verb};
+use super::shared::{
+    bypasses_pcie, is_confined, listed, names_of, not_in_source, peers, with_verb,
+};
 use crate::analysis::{classify, nics};
 use crate::capture::Source;
 use crate::model::{Device, Topology};
@@ -37,11 +39,13 @@ fn check(topology: &Topology) -> Outcome {
     }
     let gpus = topology.gpus().filter(|gpu| !bypasses_pcie(gpu));
     let nics = topology.data_nics().filter(|nic| is_driven(topology, nic));
-    let has_one = |gpu: &&Device| (nics.clone()).any(|nic| peers::share_a_switch(topology, gpu, nic));
+    let has_one =
+        |gpu: &&Device| (nics.clone()).any(|nic| peers::share_a_switch(topology, gpu, nic));
     let (served, unserved): (Vec<_>, Vec<_>) = gpus.partition(has_one);
     let may_have_one = |gpu: &&Device| {
         let labels = |nic| classify::pcie_label(topology, gpu, nic);
-        nics.clone().any(|nic| labels(nic).candidates()[0].is_switched())
+        nics.clone()
+            .any(|nic| labels(nic).candidates()[0].is_switched())
     };
     let (undecided, mut distant): (Vec<_>, Vec<_>) = unserved.into_iter().partition(may_have_one);
     if served.is_empty() && undecided.is_empty() {
@@ -74,7 +78,11 @@ fn finding(topology: &Topology, distant: &[&Device], served: &[&Device]) -> Find
     if !best.is_empty() {
         message += &format!("; the best is {}", names::some_of(&best, 2));
     }
-    let relays = |gpu: &&Device| served.iter().any(|via| peers::have_nvlink(topology, gpu, via));
+    let relays = |gpu: &&Device| {
+        served
+            .iter()
+            .any(|via| peers::have_nvlink(topology, gpu, via))
+    };
     if distant.iter().all(relays) {
         message += "; NCCL can relay over NVLink, sharing another GPU's NIC";
     }

@@ -77,7 +77,9 @@ pub fn check(topology: &Topology) -> Outcome {
             seen.push(Seen { device, gpu, up });
         }
     }
-    let switched = seen.iter().any(|seen| seen.gpu.links_to(NvPeer::Switch) > 0);
+    let switched = seen
+        .iter()
+        .any(|seen| seen.gpu.links_to(NvPeer::Switch) > 0);
     let mut short: Vec<_> = (seen.iter())
         .filter_map(|own| shortfall(*own, &seen))
         .collect();
@@ -121,7 +123,9 @@ fn no_states(topology: &Topology) -> String {
 }
 
 fn shortfall<'a>(own: Seen<'a>, all: &[Seen<'a>]) -> Option<Short<'a>> {
-    let twins = all.iter().filter(|twin| twin.device.model == own.device.model);
+    let twins = all
+        .iter()
+        .filter(|twin| twin.device.model == own.device.model);
     let best = *twins.clone().rev().max_by_key(|twin| twin.up)?;
     let wired = own.gpu.spec.map_or(0, |spec| spec.nvlinks);
     let expected = match form(own.device) {
@@ -179,7 +183,9 @@ fn finding(topology: &Topology, ends: &[Short], counts: &[Vec<usize>]) -> Findin
         message += &format!(": {now}, expected {}", expected.figure());
     }
     if let [only] = devices[..] {
-        let peers = topology.gpus().filter(|peer| counts[only.id.0][peer.id.0] > 0);
+        let peers = topology
+            .gpus()
+            .filter(|peer| counts[only.id.0][peer.id.0] > 0);
         let peers = distinct(peers);
         if !peers.is_empty() {
             message += &format!("; its NVLink peers are {}", listed(&peers));

@@ -1,5 +1,5 @@
-use super::shared::{distinct, grouped, names_of, unseen};
 use super::Rule;
+use super::shared::{distinct, grouped, names_of, unseen};
 use crate::capture::{NvLink, NvLinkErrors, Topic};
 use crate::model::{Device, Topology};
 use crate::report::{Finding, Outcome, Severity, check::Explanation};
@@ -34,13 +34,16 @@ fn is_serious(errors: NvLinkErrors) -> bool {
 fn check(topology: &Topology) -> Outcome {
     let active = topology.gpus().flat_map(|gpu| {
         let links = topology.record(gpu).and_then(|gpu| gpu.nvlinks.as_ref());
-        let up = links.into_iter().flatten().filter(|link| link.state.is_up());
+        let up = links
+            .into_iter()
+            .flatten()
+            .filter(|link| link.state.is_up());
         up.map(move |link| (gpu, link))
     });
     let active: Vec<_> = active.collect();
-    let unread = topology.gpu_facts().any(|(_, gpu)| {
-        gpu.ports.is_none() && gpu.spec.is_none_or(|spec| spec.nvlinks > 0)
-    });
+    let unread = topology
+        .gpu_facts()
+        .any(|(_, gpu)| gpu.ports.is_none() && gpu.spec.is_none_or(|spec| spec.nvlinks > 0));
     if active.is_empty() && !unread {
         return Outcome::not_applicable("no NVLink is connected");
     }
@@ -71,7 +74,9 @@ fn finding(links: &[(&Device, &NvLink)]) -> Finding {
         let counts: Vec<_> = (counts.into_iter())
             .filter_map(|(what, count)| Some(format!("{what}: {}", count.filter(|n| *n > 0)?)))
             .collect();
-        let number = link.index.map_or(String::new(), |link| format!(" link {link}"));
+        let number = link
+            .index
+            .map_or(String::new(), |link| format!(" link {link}"));
         format!("{}{number} ({})", gpu.name, counts.join(", "))
     };
     let described: Vec<_> = links.iter().map(describe).collect();

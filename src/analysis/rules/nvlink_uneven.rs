@@ -110,14 +110,16 @@ impl<'a> Matrix<'a> {
     fn lopsided(&self) -> Option<Finding> {
         let mut pairs = Self::pairs(&self.gpus);
         pairs.retain(|&(a, b)| self.links((a, b)) != self.links((b, a)));
-        let shorter = |&(a, b): &Pair<'a>| std::cmp::min_by_key((a, b), (b, a), |p| self.links(*p)).0;
+        let shorter =
+            |&(a, b): &Pair<'a>| std::cmp::min_by_key((a, b), (b, a), |p| self.links(*p)).0;
         let gpus = distinct(pairs.iter().map(shorter));
         let message = format!(
             "the matrix is not symmetric: {} fewer NVLinks than the other end does ({})",
             with_verb(&gpus, "reports", "report"),
             listed_pairs(&pairs)
         );
-        let fix = format!("MIG mode does this, so check `nvidia-smi -L`; otherwise {SEE_THE_LINKS}");
+        let fix =
+            format!("MIG mode does this, so check `nvidia-smi -L`; otherwise {SEE_THE_LINKS}");
         (!gpus.is_empty()).then(|| warning(&gpus, message, &fix))
     }
 
@@ -225,8 +227,14 @@ impl<'a> Matrix<'a> {
         rows.retain(|gpu| set.len() > 2 && self.counts[gpu.id.0].iter().all(|links| *links < most));
         let (gpus, subject) = match (rows.is_empty(), low.len()) {
             (false, _) => (rows.clone(), with_verb(&rows, "has", "have")),
-            (true, 1) => (members(&low), format!("the pair {} has", listed_pairs(&low))),
-            (true, _) => (members(&low), format!("the pairs {} have", listed_pairs(&low))),
+            (true, 1) => (
+                members(&low),
+                format!("the pair {} has", listed_pairs(&low)),
+            ),
+            (true, _) => (
+                members(&low),
+                format!("the pairs {} have", listed_pairs(&low)),
+            ),
         };
         let message = format!("{subject} {label}, where other pairs have NV{most}");
         Some(costed(&gpus, message, (least, most)))

@@ -30,7 +30,9 @@ fn check(topology: &Topology) -> Outcome {
     let is_ready = |gpu: &Device| {
         !in_mig_mode(topology, gpu) && fabric_not_ready::trouble(topology, gpu).is_none()
     };
-    let pairs = topology.gpu_pairs().filter(|(a, b)| is_ready(a) && is_ready(b));
+    let pairs = topology
+        .gpu_pairs()
+        .filter(|(a, b)| is_ready(a) && is_ready(b));
     let pairs: Vec<_> = pairs.collect();
     if pairs.is_empty() {
         return Outcome::not_applicable("no two GPUs are ready to be peers");
@@ -39,8 +41,16 @@ fn check(topology: &Topology) -> Outcome {
     for (a, b) in pairs {
         let linked = peers::have_nvlink(topology, a, b);
         let over_nvlink = topology.pair(a, b).and_then(|pair| pair.p2p_nvlink);
-        let answers = [topology.p2p(a, b), topology.p2p(b, a), over_nvlink.filter(|_| linked)];
-        match answers.into_iter().flatten().find(|status| status.is_refused()) {
+        let answers = [
+            topology.p2p(a, b),
+            topology.p2p(b, a),
+            over_nvlink.filter(|_| linked),
+        ];
+        match answers
+            .into_iter()
+            .flatten()
+            .find(|status| status.is_refused())
+        {
             Some(status) => refused.push(((a, b), status, linked)),
             None => unanswered |= !answers.contains(&Some(P2pStatus::OK)),
         }
@@ -63,7 +73,10 @@ fn finding(topology: &Topology, pairs: &[Pair], status: P2pStatus, linked: bool)
     } else {
         listed_pairs(pairs)
     };
-    let mut message = format!("the driver allows no P2P for {which} ({status}: {})", status.meaning());
+    let mut message = format!(
+        "the driver allows no P2P for {which} ({status}: {})",
+        status.meaning()
+    );
     if linked {
         message += ", although NVLink joins them";
         let fix = "check that a fabric manager of the driver's version runs, if the board has \
@@ -71,7 +84,10 @@ fn finding(topology: &Topology, pairs: &[Pair], status: P2pStatus, linked: bool)
         return Finding::new(Severity::Error, names_of(&gpus), message, fix);
     }
     message += "; their traffic goes through host memory";
-    let small: Vec<_> = gpus.iter().filter_map(|gpu| small_bar(topology, gpu)).collect();
+    let small: Vec<_> = gpus
+        .iter()
+        .filter_map(|gpu| small_bar(topology, gpu))
+        .collect();
     let fix = if small.is_empty() {
         "none where the GPU model or the platform does not offer it"
     } else {
@@ -85,7 +101,9 @@ fn finding(topology: &Topology, pairs: &[Pair], status: P2pStatus, linked: bool)
 /// A guest's BARs are whatever its hypervisor chose.
 fn small_bar(topology: &Topology, gpu: &Device) -> Option<String> {
     let record = topology.record(gpu).filter(|_| !topology.is_guest)?;
-    let bar = record.bar1_bytes.or_else(|| topology.function(gpu)?.bar1_bytes)?;
+    let bar = record
+        .bar1_bytes
+        .or_else(|| topology.function(gpu)?.bar1_bytes)?;
     let memory = record.memory_bytes.filter(|memory| bar < *memory)?;
     Some(format!("{} of {} on {}", size(bar), size(memory), gpu.name))
 }

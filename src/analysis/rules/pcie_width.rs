@@ -58,7 +58,8 @@ fn check(topology: &Topology) -> Outcome {
 }
 
 fn narrow(wire: &Wire, (now, possible): (Lanes, Lanes), wider: Option<&Wire>) -> Finding {
-    let (severity, beside) = match wider.and_then(|twin| Some((twin, twin.link.negotiated.lanes?))) {
+    let (severity, beside) = match wider.and_then(|twin| Some((twin, twin.link.negotiated.lanes?)))
+    {
         Some((twin, lanes)) => (Severity::Error, format!("{} is {lanes}", twin.name())),
         None => (
             Severity::Warning,

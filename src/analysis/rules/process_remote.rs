@@ -135,7 +135,9 @@ impl<'a> User<'a> {
         let ordinal = selection(self.process).and_then(|selection| {
             let [gpu] = self.gpus[..] else { return None };
             let visible = cuda::visible(self.topology, Some(selection));
-            visible.iter().position(|seen| seen.is_some_and(|seen| seen.id == gpu.id))
+            visible
+                .iter()
+                .position(|seen| seen.is_some_and(|seen| seen.id == gpu.id))
         });
         format!(
             "pid {}{} uses {} ({}NUMA {})",
@@ -152,10 +154,15 @@ impl<'a> User<'a> {
         let resident = self.process.resident_bytes.as_ref()?;
         let gpus = &self.topology.capture.gpus;
         let in_host = |node: &NumaId| gpus.iter().all(|gpu| gpu.memory_node != Some(*node));
-        let pages = resident.iter().filter(|(node, bytes)| in_host(node) && **bytes > 0);
+        let pages = resident
+            .iter()
+            .filter(|(node, bytes)| in_host(node) && **bytes > 0);
         let (near, far): (Vec<_>, Vec<_>) = pages.partition(|(node, _)| self.nodes.contains(node));
-        let [near_bytes, far_bytes] = [&near, &far]
-            .map(|pages| pages.iter().fold(0u64, |sum, page| sum.saturating_add(*page.1)));
+        let [near_bytes, far_bytes] = [&near, &far].map(|pages| {
+            pages
+                .iter()
+                .fold(0u64, |sum, page| sum.saturating_add(*page.1))
+        });
         let is_far = far_bytes >= ENOUGH_BYTES && far_bytes / 2 > near_bytes;
         (is_far && has_memory(self.topology, &self.nodes)).then(|| {
             format!(
@@ -180,7 +187,8 @@ impl<'a> User<'a> {
         let barred = self.process.memory_nodes.as_ref().filter(|nodes| {
             has_memory(self.topology, &self.nodes) && !nodes.iter().any(|n| self.nodes.contains(n))
         });
-        faults.extend(barred.map(|nodes| format!("may only allocate on NUMA {}", numa_list(nodes))));
+        faults
+            .extend(barred.map(|nodes| format!("may only allocate on NUMA {}", numa_list(nodes))));
         if !faults.is_empty() || !self.roams() {
             faults.extend(self.remote_pages());
         }
@@ -220,7 +228,10 @@ fn note(users: &[User]) -> Finding {
         names::some_of(&described, 3)
     );
     let fix = match users {
-        [user] => format!("if host copies matter, start it with `{} COMMAND`", user.binding()),
+        [user] => format!(
+            "if host copies matter, start it with `{} COMMAND`",
+            user.binding()
+        ),
         _ => "if host copies matter, start each with `topo place --rank -- COMMAND`".to_owned(),
     };
     Finding::new(Severity::Note, names_of(&gpus), message, fix)

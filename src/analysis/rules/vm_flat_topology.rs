@@ -37,7 +37,9 @@ fn check(topology: &Topology) -> Outcome {
     if !topology.is_guest {
         let on_one_bus = |gpu: &Device| {
             let label = |nic| classify::pcie_label(topology, gpu, nic).decided();
-            topology.data_nics().all(|nic| label(nic) == Some(Label::Phb))
+            topology
+                .data_nics()
+                .all(|nic| label(nic) == Some(Label::Phb))
         };
         let cannot_tell = matches!(topology.source(), Source::Paste | Source::NcclXml) && is_flat;
         return if !cannot_tell {
@@ -53,7 +55,11 @@ fn check(topology: &Topology) -> Outcome {
     }
     let has_efa = (capture.pci.iter()).any(|f| hardware::is_efa(f.vendor, f.device));
     let is_supplied = capture.context.as_ref().is_some_and(|context| {
-        let is_set = |name| context.variable(name).is_some_and(|v| !matches!(v, "" | "none"));
+        let is_set = |name| {
+            context
+                .variable(name)
+                .is_some_and(|v| !matches!(v, "" | "none"))
+        };
         context.default_topology_file || is_set("NCCL_TOPO_FILE") || is_set("NCCL_NET_PLUGIN")
     });
     if !is_flat || is_supplied {

@@ -60,7 +60,10 @@ pub fn text(verdicts: &Verdicts, state: State) -> String {
     );
     let found = verdicts.findings.iter().map(|finding| {
         let (severity, rule) = (finding.severity.name(), finding.rule);
-        format!("{severity} {rule}: {}; fix: {}", finding.message, finding.fix)
+        format!(
+            "{severity} {rule}: {}; fix: {}",
+            finding.message, finding.fix
+        )
     });
     let skipped = (verdicts.not_checked.iter())
         .map(|skipped| format!("not checked {}: {}", skipped.rule, skipped.reason));

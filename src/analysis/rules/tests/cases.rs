@@ -8,9 +8,18 @@ fn a_link_frozen_at_gen2_during_training() {
     let mut host = example("rtx-pro-5000");
     train(&mut host, "GPU4", 0, mode(2, 16));
     function(&mut host, "GPU4", 0).speed_frozen = Some(true);
-    (host.gpus[4].performance_state, host.gpus[4].utilization_percent) = (Some(0), Some(100));
+    (
+        host.gpus[4].performance_state,
+        host.gpus[4].utilization_percent,
+    ) = (Some(0), Some(100));
     assert_eq!(alarms(&host), ["error pcie-speed GPU4"]);
-    let phrases = ["Gen2 x16", "busy", "Gen5", "8.0 GB/s, expected 63.0", "autonomous"];
+    let phrases = [
+        "Gen2 x16",
+        "busy",
+        "Gen5",
+        "8.0 GB/s, expected 63.0",
+        "autonomous",
+    ];
     finding(&host, "pcie-speed", &phrases);
 }
 
@@ -19,10 +28,17 @@ fn an_m2_drive_takes_half_of_the_slots_lanes() {
     let mut host = machine("NVIDIA GeForce RTX 3090 Ti", "", &["gpu@4x8 nvme"]);
     let sibling = "0000:00:01.1".parse().unwrap();
     function(&mut host, "NVME0", 1).address = sibling;
-    let drive = host.pci.iter_mut().find(|function| function.drive.is_some());
+    let drive = host
+        .pci
+        .iter_mut()
+        .find(|function| function.drive.is_some());
     drive.unwrap().parent = Some(sibling);
     assert_quiet(&host);
-    finding(&host, "slot-limited", &["x8", "15.8 GB/s", "31.5", "NVME0 (nvme0)"]);
+    finding(
+        &host,
+        "slot-limited",
+        &["x8", "15.8 GB/s", "31.5", "NVME0 (nvme0)"],
+    );
 }
 
 #[test]
@@ -37,22 +53,41 @@ fn an_idle_card_at_gen1_is_mistaken_for_a_fault() {
 #[test]
 fn a_card_behind_the_chipset_looks_like_the_others() {
     let phrases = ["GPU0", "Gen4 x4", "7.9 GB/s", "15.8", "on GPU1-2"];
-    assert_eq!(cost(&finding(&example("desktop"), "upstream-bottleneck", &phrases)), "7.9");
+    assert_eq!(
+        cost(&finding(
+            &example("desktop"),
+            "upstream-bottleneck",
+            &phrases
+        )),
+        "7.9"
+    );
 }
 
 #[test]
 fn acs_on_root_ports_hangs_all_reduce() {
     let mut host = machine("NVIDIA RTX 5880 Ada Generation", "", &["gpu nvme", "gpu"]);
-    host.pci.iter_mut().for_each(|function| function.acs_control = Some(0x1d));
+    host.pci
+        .iter_mut()
+        .for_each(|function| function.acs_control = Some(0x1d));
     assert_eq!(alarms(&host), ["warning acs-redirect GPU0-1"]);
-    let phrases = ["2 ports", "0000:00:01.0, 0000:10:01.0 (control 0x001d)", "NCCL_P2P_DISABLE"];
+    let phrases = [
+        "2 ports",
+        "0000:00:01.0, 0000:10:01.0 (control 0x001d)",
+        "NCCL_P2P_DISABLE",
+    ];
     finding(&host, "acs-redirect", &phrases);
 }
 
 #[test]
 fn the_iommu_breaks_p2p_that_is_reported_as_available() {
-    let mut host = machine("NVIDIA GeForce GTX 1080 Ti", "", &["plx(gpu gpu) plx(gpu gpu)"]);
-    host.pci.iter_mut().for_each(|function| function.iommu_type = Some("DMA".to_owned()));
+    let mut host = machine(
+        "NVIDIA GeForce GTX 1080 Ti",
+        "",
+        &["plx(gpu gpu) plx(gpu gpu)"],
+    );
+    host.pci
+        .iter_mut()
+        .for_each(|function| function.iommu_type = Some("DMA".to_owned()));
     assert_eq!(alarms(&host), ["warning iommu-translated GPU0-3"]);
     finding(&host, "iommu-translated", &["iommu=pt"]);
 }
@@ -62,7 +97,11 @@ fn a_v100_has_two_links_down() {
     let mut host = example("dgx1-v100");
     take_down(&mut host, 3, [3, 5]);
     assert_eq!(alarms(&host), ["error nvlink-down GPU3"]);
-    finding(&host, "nvlink-down", &["4 of 6", "(down: 3,5)", "100 GB/s, expected 150"]);
+    finding(
+        &host,
+        "nvlink-down",
+        &["4 of 6", "(down: 3,5)", "100 GB/s, expected 150"],
+    );
 }
 
 #[test]
@@ -82,28 +121,46 @@ fn the_fabric_manager_exits_on_a_b200_without_its_modules() {
         gpu.compute_capability = Some((10, 0));
         gpu.fabric.as_mut().unwrap().state = 2;
     }
-    host.gpu_pairs.iter_mut().for_each(|pair| pair.p2p_nvlink = "NS".parse().ok());
+    host.gpu_pairs
+        .iter_mut()
+        .for_each(|pair| pair.p2p_nvlink = "NS".parse().ok());
     assert_eq!(alarms(&host), ["error fabric-not-ready GPU0-7"]);
-    let phrases = ["8 of 8", "in progress", "802", "load ib_umad and mlx5_ib", "570.124.06"];
+    let phrases = [
+        "8 of 8",
+        "in progress",
+        "802",
+        "load ib_umad and mlx5_ib",
+        "570.124.06",
+    ];
     finding(&host, "fabric-not-ready", &phrases);
 }
 
 #[test]
 fn a_flat_guest_loses_gpudirect_rdma() {
-    let mut guest = live(machine("NVIDIA A800 80GB PCIe", "", &["gpu gpu nic nic"]), &[]);
+    let mut guest = live(
+        machine("NVIDIA A800 80GB PCIe", "", &["gpu gpu nic nic"]),
+        &[],
+    );
     guest.host.hypervisor = Some(true);
     for nic in ["NIC0", "NIC1"] {
         function(&mut guest, nic, 0).numa_node = None;
     }
     assert_eq!(alarms(&guest), ["warning vm-flat-topology GPU0-1, NIC0-1"]);
-    assert_eq!(finding(&guest, "numa-unknown", &["NIC0-1"]).severity, Severity::Note);
+    assert_eq!(
+        finding(&guest, "numa-unknown", &["NIC0-1"]).severity,
+        Severity::Note
+    );
 }
 
 #[test]
 fn nccl_ib_hca_selects_something_else() {
     let host = machine("NVIDIA L40S", "", &["gpu dual dual dual dual dual dual"]);
     let prefix = live(host.clone(), &[("NCCL_IB_HCA", "mlx5_1:1")]);
-    finding(&prefix, "nccl-hca", &["mlx5_11", "export NCCL_IB_HCA='=mlx5_1:1'"]);
+    finding(
+        &prefix,
+        "nccl-hca",
+        &["mlx5_11", "export NCCL_IB_HCA='=mlx5_1:1'"],
+    );
     let repeated = live(host, &[("NCCL_IB_HCA", "^=mlx5_0,^=mlx5_2")]);
     let fix = finding(&repeated, "nccl-hca", &["nothing matches ^=mlx5_2"]).fix;
     assert!(fix.contains("'=mlx5_1:1,mlx5_3:1,"), "{fix}");
@@ -142,7 +199,11 @@ fn a_slurm_job_has_no_cores_near_its_second_gpu() {
     context(&mut job).cpus = "0-63".parse().ok();
     job.gpus[1].cpu_affinity = Some(Default::default());
     assert_eq!(alarms(&job), ["warning cpuset-remote GPU1"]);
-    finding(&job, "cpuset-remote", &["64-127 (NUMA 1)", "CPUs 0-63", "enforce-binding"]);
+    finding(
+        &job,
+        "cpuset-remote",
+        &["64-127 (NUMA 1)", "CPUs 0-63", "enforce-binding"],
+    );
 }
 
 #[test]
@@ -151,7 +212,11 @@ fn small_bars_leave_two_4090s_without_p2p() {
     (host.gpus[0].bar1_bytes, host.gpus[1].bar1_bytes) = (Some(256 << 20), Some(512 << 20));
     host.gpu_pairs[0].p2p_read = "CNS".parse().ok();
     assert_quiet(&host);
-    finding(&host, "p2p-unavailable", &["256 MiB of 24 GiB", "512 MiB", "Resizable BAR"]);
+    finding(
+        &host,
+        "p2p-unavailable",
+        &["256 MiB of 24 GiB", "512 MiB", "Resizable BAR"],
+    );
 }
 
 #[test]
@@ -160,7 +225,11 @@ fn a_container_sees_the_nic_and_cannot_open_it() {
     context(&mut container).confined = true;
     let rdma = &mut function(&mut container, "NIC0", 0).rdma[0];
     (rdma.name, rdma.usable) = ("mlx5_bond_0".to_owned(), Some(false));
-    finding(&container, "rdma-inaccessible", &["mlx5_bond_0", "TCP", "--device=/dev/infiniband"]);
+    finding(
+        &container,
+        "rdma-inaccessible",
+        &["mlx5_bond_0", "TCP", "--device=/dev/infiniband"],
+    );
 }
 
 #[test]
@@ -168,6 +237,9 @@ fn the_driver_stalls_and_pcie_is_still_checked() {
     let mut host = without_driver(example("dgx-a100"), "it did not answer within 10 s");
     host.driver.cut_short = true;
     train(&mut host, "GPU2", 0, mode(4, 4));
-    assert_eq!(alarms(&host), ["error pcie-width GPU2", "warning incomplete GPU0-7"]);
+    assert_eq!(
+        alarms(&host),
+        ["error pcie-width GPU2", "warning incomplete GPU0-7"]
+    );
     assert_blind(&host, "nvlink-down", "within 10 s");
 }

@@ -14,13 +14,20 @@ fn unlisted(driver: Option<&str>) -> Capture {
 #[test]
 fn a_gpu_that_the_driver_lacks_is_missing() {
     assert_eq!(alarms(&unlisted(None)), ["error device-missing GPU7"]);
-    finding(&unlisted(Some("nouveau")), "device-missing", &["0000:d1:00.0", "nouveau"]);
+    finding(
+        &unlisted(Some("nouveau")),
+        "device-missing",
+        &["0000:d1:00.0", "nouveau"],
+    );
     assert_eq!(ending(&unlisted(Some("nvidia")), "device-missing"), "found");
 }
 
 #[test]
 fn one_that_is_reserved_or_hidden_is_not() {
-    assert_eq!(ending(&unlisted(Some("vfio-pci")), "device-missing"), "passed");
+    assert_eq!(
+        ending(&unlisted(Some("vfio-pci")), "device-missing"),
+        "passed"
+    );
     let mut container = unlisted(Some("nvidia"));
     context(&mut container).confined = true;
     assert_blind(&container, "device-missing", "GPU7 is hidden");
@@ -42,7 +49,10 @@ fn a_baseboard_with_seven_gpus_has_lost_one() {
 #[test]
 fn a_host_with_no_gpu_is_not_healthy() {
     let host = machine("none", "", &["nvme"]);
-    assert_eq!(finding(&host, "device-missing", &["no NVIDIA GPU"]).severity, Severity::Warning);
+    assert_eq!(
+        finding(&host, "device-missing", &["no NVIDIA GPU"]).severity,
+        Severity::Warning
+    );
 }
 
 #[test]
@@ -51,7 +61,9 @@ fn a_driver_that_will_not_start_is_one_finding() {
     assert_eq!(alarms(&mismatched), ["error device-missing GPU0-7"]);
     let mut host = without_driver(example("h20"), "libnvidia-ml.so.1 was not found");
     assert_eq!(alarms(&host), ["warning incomplete GPU0-7"]);
-    host.pci.iter_mut().for_each(|function| function.driver = None);
+    host.pci
+        .iter_mut()
+        .for_each(|function| function.driver = None);
     assert_eq!(alarms(&host), ["error device-missing GPU0-7"]);
 }
 
@@ -78,13 +90,25 @@ fn a_driver_that_was_not_asked_is_not_blamed() {
 fn the_drivers_label_is_compared_with_the_traced_one() {
     let answering = |name, level: fn(&capture::GpuPair) -> u32| {
         let mut host = example(name);
-        host.gpu_pairs.iter_mut().for_each(|pair| pair.level = Some(level(pair)));
+        host.gpu_pairs
+            .iter_mut()
+            .for_each(|pair| pair.level = Some(level(pair)));
         host
     };
-    let truthful = answering("h20", |pair| if pair.from / 4 == pair.to / 4 { 40 } else { 50 });
+    let truthful = answering(
+        "h20",
+        |pair| if pair.from / 4 == pair.to / 4 { 40 } else { 50 },
+    );
     assert_eq!(ending(&truthful, "label-mismatch"), "passed");
-    finding(&answering("h20", |_| 50), "label-mismatch", &["says SYS", "and 8 more", "give NODE"]);
+    finding(
+        &answering("h20", |_| 50),
+        "label-mismatch",
+        &["says SYS", "and 8 more", "give NODE"],
+    );
     let mut undecided = answering("h20", |_| 50);
-    undecided.pci.iter_mut().for_each(|function| function.numa_node = None);
+    undecided
+        .pci
+        .iter_mut()
+        .for_each(|function| function.numa_node = None);
     assert_eq!(ending(&undecided, "label-mismatch"), "passed");
 }

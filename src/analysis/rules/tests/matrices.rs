@@ -9,7 +9,11 @@ fn pasted(gpus: usize, model: Option<&str>, links: impl Fn(usize, usize) -> usiz
     let mut stated = capture::Stated::default();
     for a in 0..gpus {
         let (index, name) = (Some(a as u32), model.map(str::to_owned));
-        paste.gpus.push(capture::Gpu { index, name, ..Default::default() });
+        paste.gpus.push(capture::Gpu {
+            index,
+            name,
+            ..Default::default()
+        });
         let cell = |b| match links(a, b) {
             0 => (format!("GPU{b}"), Label::Sys),
             count => (format!("GPU{b}"), Label::Nv(count as u8)),
@@ -28,8 +32,14 @@ fn pairs(counts: &[usize]) -> Capture {
 
 #[test]
 fn each_short_bridge_is_named() {
-    assert_eq!(alarms(&pairs(&[18, 17, 18, 18])), ["warning nvlink-uneven GPU2-3"]);
-    let expected = ["warning nvlink-uneven GPU4-5", "warning nvlink-uneven GPU6-7"];
+    assert_eq!(
+        alarms(&pairs(&[18, 17, 18, 18])),
+        ["warning nvlink-uneven GPU2-3"]
+    );
+    let expected = [
+        "warning nvlink-uneven GPU4-5",
+        "warning nvlink-uneven GPU6-7",
+    ];
     assert_eq!(alarms(&pairs(&[8, 8, 6, 4])), expected);
     assert_eq!(ending(&pairs(&[12, 12, 0]), "nvlink-uneven"), "passed");
 }
@@ -39,8 +49,14 @@ fn a_short_row_is_one_gpus_fault() {
     let with = |count| move |a, b| if a == 3 || b == 3 { count } else { 18 };
     let paste = pasted(8, Some("H100 SXM"), with(16));
     assert_eq!(alarms(&paste), ["warning nvlink-uneven GPU3"]);
-    assert_eq!(cost(&finding(&paste, "nvlink-uneven", &["NV16", "NV18"])), "50.0");
-    assert_eq!(alarms(&pasted(8, None, with(0))), ["warning nvlink-uneven GPU3"]);
+    assert_eq!(
+        cost(&finding(&paste, "nvlink-uneven", &["NV16", "NV18"])),
+        "50.0"
+    );
+    assert_eq!(
+        alarms(&pasted(8, None, with(0))),
+        ["warning nvlink-uneven GPU3"]
+    );
 }
 
 #[test]
@@ -51,16 +67,27 @@ fn a_display_card_beside_a_quad_is_no_fault() {
 #[test]
 fn a_matrix_that_disagrees_with_itself_is_reported() {
     let paste = pasted(4, None, |a, _| if a == 2 { 0 } else { 6 });
-    assert_eq!(finding(&paste, "nvlink-uneven", &["not symmetric", "MIG"]).devices, ["GPU2"]);
+    assert_eq!(
+        finding(&paste, "nvlink-uneven", &["not symmetric", "MIG"]).devices,
+        ["GPU2"]
+    );
 }
 
 #[test]
 fn the_model_decides_whether_few_links_are_too_few() {
     assert_blind(&pasted(8, None, |_, _| 0), "nvlink-uneven", "--gpu-model");
     assert_quiet(&pasted(8, Some("A100 PCIe 80GB"), |_, _| 0));
-    finding(&pasted(8, Some("A100 SXM"), |_, _| 0), "nvlink-uneven", &["no pair"]);
+    finding(
+        &pasted(8, Some("A100 SXM"), |_, _| 0),
+        "nvlink-uneven",
+        &["no pair"],
+    );
     assert_quiet(&pasted(4, Some("H100 SXM"), |_, _| 6));
-    finding(&pasted(4, Some("A100 SXM"), |_, _| 6), "nvlink-uneven", &["NV6", "12 links"]);
+    finding(
+        &pasted(4, Some("A100 SXM"), |_, _| 6),
+        "nvlink-uneven",
+        &["NV6", "12 links"],
+    );
 }
 
 #[test]
@@ -81,7 +108,10 @@ fn no_part_of_a_healthy_cube_mesh_is_uneven() {
 fn a_whole_cube_mesh_that_lacks_a_link_is() {
     let mut mesh = link_counts(&testing::topology(&example("dgx1-v100")));
     (mesh[0][3], mesh[3][0]) = (1, 1);
-    assert_eq!(alarms(&pasted(8, None, |a, b| mesh[a][b])), ["warning nvlink-uneven GPU0,3"]);
+    assert_eq!(
+        alarms(&pasted(8, None, |a, b| mesh[a][b])),
+        ["warning nvlink-uneven GPU0,3"]
+    );
 }
 
 #[test]

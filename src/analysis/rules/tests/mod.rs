@@ -70,12 +70,20 @@ fn ending(capture: &Capture, rule: &str) -> String {
 #[track_caller]
 fn assert_blind(capture: &Capture, rule: &str, reason: &str) {
     let ending = ending(capture, rule);
-    assert!(ending.starts_with("not checked") && ending.contains(reason), "{rule}: {ending}");
+    assert!(
+        ending.starts_with("not checked") && ending.contains(reason),
+        "{rule}: {ending}"
+    );
 }
 
 /// A two-node host with one root bus for each of `buses`, on the nodes in turn.
 fn machine(gpu: &str, nvlink: &str, buses: &[&str]) -> Capture {
-    let bus = |(n, holds)| format!("{{ bus = \"0000:{n}0\", numa = {}, holds = \"{holds}\" }}", n % 2);
+    let bus = |(n, holds)| {
+        format!(
+            "{{ bus = \"0000:{n}0\", numa = {}, holds = \"{holds}\" }}",
+            n % 2
+        )
+    };
     let buses: Vec<_> = (0..).zip(buses).map(bus).collect();
     let text = format!(
         r#"about = "a test"

@@ -23,7 +23,11 @@ fn a_port_that_is_down_or_slow_is_one_finding() {
 fn a_second_port_counts_only_where_the_twins_use_theirs() {
     let mut host = machine("NVIDIA L40S", "", &["plx(gpu dual)"; 3]);
     port(&mut host, "NIC1").state = DOWN;
-    finding(&host, "nic-degraded", &["1 port active, where its twins have 2"]);
+    finding(
+        &host,
+        "nic-degraded",
+        &["1 port active, where its twins have 2"],
+    );
     port(&mut host, "NIC3").state = DOWN;
     port(&mut host, "NIC5").state = DOWN;
     assert_eq!(ending(&host, "nic-degraded"), "passed");
@@ -31,7 +35,12 @@ fn a_second_port_counts_only_where_the_twins_use_theirs() {
 
 #[test]
 fn storage_and_management_nics_are_left_alone() {
-    let buses = ["plx(gpu nic nic)", "plx(gpu nic)", "plx(gpu nic)", "nic nic"];
+    let buses = [
+        "plx(gpu nic nic)",
+        "plx(gpu nic)",
+        "plx(gpu nic)",
+        "nic nic",
+    ];
     let mut host = machine("NVIDIA L40S", "", &buses);
     port(&mut host, "NIC1").state = DOWN;
     port(&mut host, "NIC4").state = DOWN;
@@ -46,13 +55,19 @@ fn storage_and_management_nics_are_left_alone() {
 fn an_uncabled_host_gets_a_note() {
     let mut host = example("dgx1-v100");
     (0..4).for_each(|nic| port(&mut host, &format!("NIC{nic}")).state = DOWN);
-    assert_eq!(finding(&host, "nic-degraded", &["no RDMA port"]).severity, Severity::Note);
+    assert_eq!(
+        finding(&host, "nic-degraded", &["no RDMA port"]).severity,
+        Severity::Note
+    );
 }
 
 #[test]
 fn a_port_too_fast_for_its_slot_is_not_also_slot_limited() {
     let host = machine("NVIDIA L40S", "", &["gpu nic@4x8"]);
-    assert_eq!(cost(&finding(&host, "nic-degraded", &["200 Gb/s", "Gen4 x8"])), "9.2");
+    assert_eq!(
+        cost(&finding(&host, "nic-degraded", &["200 Gb/s", "Gen4 x8"])),
+        "9.2"
+    );
     assert_eq!(check(&host).findings.len(), 1);
 }
 
@@ -62,7 +77,11 @@ fn a_gpu_whose_nic_is_gone_is_distant() {
     function(&mut host, "mlx5_7", 0).rdma.clear();
     assert_eq!(alarms(&host), ["warning nic-distant GPU7"]);
     remove(&mut host, "NIC7");
-    finding(&host, "nic-distant", &["GPU7 has no", "(NODE, 400 Gb/s)", "relay"]);
+    finding(
+        &host,
+        "nic-distant",
+        &["GPU7 has no", "(NODE, 400 Gb/s)", "relay"],
+    );
     let mut container = live(host, &[]);
     context(&mut container).confined = true;
     assert_quiet(&container);
@@ -85,8 +104,15 @@ fn gpudirect_needs_a_module_only_without_dma_buf() {
         host
     };
     finding(&host(Some(false), "6.8.0"), "gdr-unavailable", &["closed"]);
-    finding(&host(Some(true), "5.4.0-150"), "gdr-unavailable", &["too old"]);
-    assert_eq!(ending(&host(Some(true), "5.15.0-91"), "gdr-unavailable"), "passed");
+    finding(
+        &host(Some(true), "5.4.0-150"),
+        "gdr-unavailable",
+        &["too old"],
+    );
+    assert_eq!(
+        ending(&host(Some(true), "5.15.0-91"), "gdr-unavailable"),
+        "passed"
+    );
     assert_blind(&host(None, "6.8.0"), "gdr-unavailable", "flavour");
 }
 
@@ -100,7 +126,11 @@ fn a_flat_guest_with_a_topology_file_is_fine() {
     let mut by_default = live(guest.clone(), &[]);
     context(&mut by_default).default_topology_file = true;
     assert_eq!(ending(&by_default, "vm-flat-topology"), "passed");
-    finding(&guest, "vm-flat-topology", &["does not say whether NCCL_TOPO_FILE is set"]);
+    finding(
+        &guest,
+        "vm-flat-topology",
+        &["does not say whether NCCL_TOPO_FILE is set"],
+    );
 }
 
 #[test]

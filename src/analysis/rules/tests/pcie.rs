@@ -7,7 +7,13 @@ fn a_link_narrower_than_its_twins_is_an_error() {
     train(&mut host, "GPU3", 0, mode(5, 8));
     function(&mut host, "GPU3", 1).slot = Some("7".to_owned());
     assert_eq!(alarms(&host), ["error pcie-width GPU3"]);
-    let phrases = ["is x8", "support x16", "slot 7", "31.5 GB/s, expected 63.0", "under load"];
+    let phrases = [
+        "is x8",
+        "support x16",
+        "slot 7",
+        "31.5 GB/s, expected 63.0",
+        "under load",
+    ];
     assert_eq!(cost(&finding(&host, "pcie-width", &phrases)), "31.5");
     host.gpus[3].utilization_percent = Some(99);
     assert!(!finding(&host, "pcie-width", &[]).message.contains("load"));
@@ -51,7 +57,10 @@ fn links_that_are_not_wires_are_left_alone() {
 fn a_guest_cannot_tell_a_narrow_slot_from_a_bad_contact() {
     let mut guest = example("cloud-vm");
     function(&mut guest, "GPU1", 0).link = mode(4, 8);
-    assert_eq!(finding(&guest, "pcie-width", &["not visible"]).severity, Severity::Warning);
+    assert_eq!(
+        finding(&guest, "pcie-width", &["not visible"]).severity,
+        Severity::Warning
+    );
     guest.gpus[1].link_max = mode(4, 16);
     assert_eq!(finding(&guest, "pcie-width", &[]).severity, Severity::Error);
     let mut all_alike = example("cloud-vm");
@@ -59,7 +68,11 @@ fn a_guest_cannot_tell_a_narrow_slot_from_a_bad_contact() {
         function(&mut all_alike, gpu, 0).link = mode(4, 8);
     }
     assert_blind(&all_alike, "pcie-width", "port above GPU0-3 is not visible");
-    assert_blind(&all_alike, "slot-limited", "port above GPU0-3 is not visible");
+    assert_blind(
+        &all_alike,
+        "slot-limited",
+        "port above GPU0-3 is not visible",
+    );
 }
 
 #[test]
@@ -73,7 +86,9 @@ fn one_unread_link_is_no_pass() {
 #[test]
 fn a_newer_card_in_an_older_port_is_only_a_note() {
     let mut host = example("b300");
-    host.gpus.iter_mut().for_each(|gpu| gpu.utilization_percent = Some(100));
+    host.gpus
+        .iter_mut()
+        .for_each(|gpu| gpu.utilization_percent = Some(100));
     assert_eq!(ending(&host, "pcie-speed"), "passed");
     let note = finding(&host, "slot-limited", &["GPU0-7", "Gen6 x16", "Gen5 x16"]);
     assert_eq!(note.severity, Severity::Note);
@@ -82,10 +97,17 @@ fn a_newer_card_in_an_older_port_is_only_a_note() {
 
 #[test]
 fn uplinks_that_are_shared_or_old_by_design_are_notes() {
-    let shared = finding(&example("dgx2"), "upstream-bottleneck", &["4 GPUs", "3.9 GB/s each"]);
+    let shared = finding(
+        &example("dgx2"),
+        "upstream-bottleneck",
+        &["4 GPUs", "3.9 GB/s each"],
+    );
     assert_eq!(shared.severity, Severity::Note);
     let mut host = machine("NVIDIA L40S", "", &["plx@3x16(gpu)", "plx@3x16(gpu)"]);
-    assert_eq!(finding(&host, "upstream-bottleneck", &[]).severity, Severity::Note);
+    assert_eq!(
+        finding(&host, "upstream-bottleneck", &[]).severity,
+        Severity::Note
+    );
     host = machine("NVIDIA L40S", "", &["plx@3x16(gpu)", "plx(gpu)"]);
     assert_eq!(alarms(&host), ["warning upstream-bottleneck GPU0"]);
     assert_blind(&example("cloud-vm"), "upstream-bottleneck", "guest");
@@ -117,15 +139,23 @@ fn acs_counts_only_where_traffic_crosses_it() {
 #[test]
 fn acs_is_not_checked_without_root() {
     let mut host = example("rtx-pro-5000");
-    host.pci.iter_mut().for_each(|function| function.acs_control = None);
-    host.add_gap(capture::Topic::Acs, None, "reading PCI config space needs root");
+    host.pci
+        .iter_mut()
+        .for_each(|function| function.acs_control = None);
+    host.add_gap(
+        capture::Topic::Acs,
+        None,
+        "reading PCI config space needs root",
+    );
     assert_blind(&host, "acs-redirect", "needs root");
 }
 
 #[test]
 fn translation_matters_only_to_direct_copies_on_bare_metal() {
     let typed = |mut host: Capture, group: Option<&str>| {
-        host.pci.iter_mut().for_each(|function| function.iommu_type = group.map(str::to_owned));
+        host.pci
+            .iter_mut()
+            .for_each(|function| function.iommu_type = group.map(str::to_owned));
         host
     };
     let ending = |host| ending(&typed(host, Some("DMA-FQ")), "iommu-translated");
@@ -134,15 +164,25 @@ fn translation_matters_only_to_direct_copies_on_bare_metal() {
         assert_eq!(ending(example(spared)), "not applicable", "{spared}");
     }
     assert_eq!(ending(machine("NVIDIA L4", "", &["gpu"])), "not applicable");
-    assert_blind(&typed(example("dgx-h100"), None), "iommu-translated", "IOMMU");
+    assert_blind(
+        &typed(example("dgx-h100"), None),
+        "iommu-translated",
+        "IOMMU",
+    );
 }
 
 #[test]
 fn an_unknown_node_matters_only_among_several() {
-    assert_eq!(ending(&example("desktop"), "numa-unknown"), "not applicable");
+    assert_eq!(
+        ending(&example("desktop"), "numa-unknown"),
+        "not applicable"
+    );
     assert_eq!(ending(&example("gb200"), "numa-unknown"), "passed");
     let mut one_cpu = example("gb200");
     one_cpu.numa.retain(|node| node.id.0 != 1);
-    one_cpu.pci.iter_mut().for_each(|function| function.numa_node = None);
+    one_cpu
+        .pci
+        .iter_mut()
+        .for_each(|function| function.numa_node = None);
     assert_eq!(ending(&one_cpu, "numa-unknown"), "not applicable");
 }

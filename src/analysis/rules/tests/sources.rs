@@ -9,7 +9,10 @@ use proptest::prelude::*;
 fn a_source_that_only_lists_devices_passes_no_rule() {
     let mut bare = Capture::new(Source::Paste);
     bare.gpus = vec![capture::Gpu::default(); 2];
-    bare.stated = Some(capture::Stated { nics: vec![None], ..Default::default() });
+    bare.stated = Some(capture::Stated {
+        nics: vec![None],
+        ..Default::default()
+    });
     for rule in explanations().map(|page| page.rule) {
         match rule {
             "incomplete" => assert_eq!(ending(&bare, rule), "not applicable"),
@@ -22,7 +25,12 @@ fn a_source_that_only_lists_devices_passes_no_rule() {
 fn one_figure_a_link_is_too_little_for_the_link_rules() {
     let mut file = example("desktop");
     file.origin.source = Source::HwlocXml;
-    for rule in ["pcie-width", "pcie-speed", "upstream-bottleneck", "slot-limited"] {
+    for rule in [
+        "pcie-width",
+        "pcie-speed",
+        "upstream-bottleneck",
+        "slot-limited",
+    ] {
         assert_blind(&file, rule, "what each end");
     }
 }
@@ -62,7 +70,10 @@ fn damage(capture: &mut Capture, random: &mut fastrand::Rng) {
     }
     for gpu in &mut capture.gpus {
         match random.u8(..8) {
-            0 => gpu.nvlinks.iter_mut().for_each(|links| links.truncate(random.usize(..9))),
+            0 => gpu
+                .nvlinks
+                .iter_mut()
+                .for_each(|links| links.truncate(random.usize(..9))),
             1 => gpu.address = None,
             2 => gpu.error = Some(capture::DriverError(random.u32(..20))),
             3 => gpu.name = None,
