@@ -1,9 +1,10 @@
 use super::Rule;
-use super::shared::wires::{self, Wire};
+use super::shared::wires::{self, Survey, Wire};
 use super::shared::{names_of, with_verb};
 use crate::model::{Reading, Topology};
 use crate::report::{Finding, Outcome, Severity, check::Explanation};
 use crate::units::{Generation, LinkMode};
+use std::convert::identity;
 
 pub const RULE: Rule = Rule {
     page: Explanation {
@@ -22,14 +23,11 @@ pub const RULE: Rule = Rule {
             cable is rated for it. Then retrain the link, or reboot.",
     },
     needs_gpu: false,
-    check,
+    check: |topology| wires::survey(topology).map_or_else(identity, check),
 };
 
-fn check(topology: &Topology) -> Outcome {
-    let survey = match wires::survey(topology) {
-        Ok(survey) => survey,
-        Err(outcome) => return outcome,
-    };
+fn check(survey: Survey) -> Outcome {
+    let topology = survey.topology;
     let (mut findings, mut resting, mut undecided) = (Vec::new(), Vec::new(), Vec::new());
     for wire in &survey.wires {
         let (now, possible) = (wire.link.negotiated.generation, wire.possible.generation);

@@ -1,9 +1,9 @@
 use super::Rule;
 use super::shared::names_of;
-use super::shared::wires::{self, Wire};
-use crate::model::Topology;
+use super::shared::wires::{self, Survey, Wire};
 use crate::report::{Finding, Outcome, Severity, check::Explanation};
 use crate::units::{Lanes, LinkMode};
+use std::convert::identity;
 
 pub const RULE: Rule = Rule {
     page: Explanation {
@@ -26,14 +26,10 @@ pub const RULE: Rule = Rule {
             board or the riser needs service.",
     },
     needs_gpu: false,
-    check,
+    check: |topology| wires::survey(topology).map_or_else(identity, check),
 };
 
-fn check(topology: &Topology) -> Outcome {
-    let survey = match wires::survey(topology) {
-        Ok(survey) => survey,
-        Err(outcome) => return outcome,
-    };
+fn check(survey: Survey) -> Outcome {
     let (mut findings, mut undecided) = (Vec::new(), Vec::new());
     for wire in &survey.wires {
         let (link, now) = (wire.link, wire.link.negotiated.lanes);

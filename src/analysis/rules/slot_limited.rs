@@ -1,8 +1,9 @@
-use super::shared::wires::{self, Wire};
+use super::shared::wires::{self, Survey, Wire};
 use super::shared::{bypasses_pcie, distinct, grouped, names_of, with_verb};
 use super::{Rule, nic_degraded};
 use crate::model::{Device, Kind, Topology, hardware};
 use crate::report::{Finding, Outcome, Severity, check::Explanation};
+use std::convert::identity;
 
 pub const RULE: Rule = Rule {
     page: Explanation {
@@ -19,14 +20,11 @@ pub const RULE: Rule = Rule {
             that the slot shares; the board's manual says which those are.",
     },
     needs_gpu: false,
-    check,
+    check: |topology| wires::survey(topology).map_or_else(identity, check),
 };
 
-fn check(topology: &Topology) -> Outcome {
-    let survey = match wires::survey(topology) {
-        Ok(survey) => survey,
-        Err(outcome) => return outcome,
-    };
+fn check(survey: Survey) -> Outcome {
+    let topology = survey.topology;
     let below_its_best = survey.wires.iter().filter(|wire| {
         let link = wire.link;
         !wire.is_uplink

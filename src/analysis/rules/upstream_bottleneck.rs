@@ -1,9 +1,10 @@
 use super::Rule;
-use super::shared::wires::{self, Wire};
+use super::shared::wires::{self, Survey, Wire};
 use super::shared::{bypasses_pcie, distinct, grouped, listed, names_of, with_verb};
-use crate::model::{Device, Topology};
+use crate::model::Device;
 use crate::report::{Finding, Outcome, Severity, check::Explanation};
 use crate::units::{Lanes, Rate, names};
+use std::convert::identity;
 
 pub const RULE: Rule = Rule {
     page: Explanation {
@@ -22,7 +23,7 @@ pub const RULE: Rule = Rule {
             several GPUs.",
     },
     needs_gpu: false,
-    check,
+    check: |topology| wires::survey(topology).map_or_else(identity, check),
 };
 
 /// A device, what it could use, and the slowest hop above it.
@@ -38,11 +39,8 @@ impl Way<'_> {
     }
 }
 
-fn check(topology: &Topology) -> Outcome {
-    let survey = match wires::survey(topology) {
-        Ok(survey) => survey,
-        Err(outcome) => return outcome,
-    };
+fn check(survey: Survey) -> Outcome {
+    let topology = survey.topology;
     if topology.is_guest {
         return Outcome::not_checked("a guest does not see the host's PCIe tree");
     }
@@ -135,6 +133,9 @@ fn older_host(slowed: &[&Way]) -> Option<Finding> {
     Some(finding.costing(Some(first.wanted - first.rate())))
 }
 
+/// An uplink's rate, and the GPUs that share it.
+type Crowded<'a> = (Rate, Vec<&'a Device>);
+
 /// One note for all the uplinks that several GPUs can fill between them.
 fn shared<'a>(uplinks: impl Iterator<Item = &'a Wire<'a>>, ways: &[Way]) -> Vec<Finding> {
     let crowded = uplinks.filter_map(|wire| {
@@ -154,7 +155,7 @@ fn shared<'a>(uplinks: impl Iterator<Item = &'a Wire<'a>>, ways: &[Way]) -> Vec<
     let alike = grouped(outermost.map(|uplink| uplink.1), |(rate, gpus)| {
         (*rate, gpus.len())
     });
-    let note = |((rate, count), uplinks): ((Rate, usize), Vec<&(Rate, Vec<&Device>)>)| {
+    let note = |((rate, count), uplinks): ((Rate, usize), Vec<&Crowded>)| {
         let sets: Vec<_> = uplinks.iter().map(|uplink| listed(&uplink.1)).collect();
         let message = format!(
             "{count} GPUs share a switch uplink of {rate} ({}): {} each when all use it",

@@ -69,7 +69,7 @@ impl<'a> Wire<'a> {
 
 /// The real wires, and the devices that have a link which was not read.
 pub struct Survey<'a> {
-    topology: &'a Topology,
+    pub topology: &'a Topology,
     pub wires: Vec<Wire<'a>>,
     unread: Vec<&'a Device>,
 }
