@@ -18,7 +18,7 @@ pub const RULE: Rule = Rule {
         spares: "A card in a port that is narrower by design (that is slot-limited), links that a \
             hypervisor emulates, links inside one card or switch chip, and the management links of \
             NVSwitches and of GPUs on C2C. A few GPUs drop lanes when idle, so the finding says \
-            when the GPU was not seen under load.",
+            when the GPU was not seen under load, and only warns if every wider twin is busy.",
         needs: "The negotiated width and each end's maximum: a live host, a capture, a sysfs tree \
             or `lspci -vv`. XML files hold one figure a link.",
         fix: "Power off, then reseat the card and its riser or cable. Check the slot's bifurcation \
@@ -34,7 +34,9 @@ fn check(survey: Survey) -> Outcome {
     for wire in &survey.wires {
         let (link, now) = (wire.link, wire.link.negotiated.lanes);
         let twins = survey.wires.iter().filter(|twin| twin.is_twin_of(wire));
-        let widest = twins.rev().max_by_key(|twin| twin.link.negotiated.lanes);
+        let widest = twins
+            .rev()
+            .max_by_key(|twin| (twin.link.negotiated.lanes, is_resting(twin)));
         let wider = widest.filter(|twin| twin.link.negotiated.lanes > now);
         let port_is_seen = link.upper_max.lanes.is_some();
         match now.zip(wire.possible.lanes) {
@@ -53,9 +55,20 @@ fn check(survey: Survey) -> Outcome {
     survey.outcome(findings, Vec::from_iter(wires::hidden_ports(&undecided)))
 }
 
+fn is_resting(wire: &Wire) -> bool {
+    wire.gpu()
+        .and_then(|device| device.gpu())
+        .is_some_and(|gpu| gpu.busy != Some(true))
+}
+
 fn narrow(wire: &Wire, (now, possible): (Lanes, Lanes), wider: Option<&Wire>) -> Finding {
     let (severity, beside) = match wider.and_then(|twin| Some((twin, twin.link.negotiated.lanes?)))
     {
+        // Only a twin that is idle too shows that being idle is not the cause.
+        Some((twin, lanes)) if is_resting(wire) && !is_resting(twin) => (
+            Severity::Warning,
+            format!("{} is {lanes} under load", twin.name()),
+        ),
         Some((twin, lanes)) => (Severity::Error, format!("{} is {lanes}", twin.name())),
         None => (
             Severity::Warning,
@@ -93,9 +106,7 @@ fn finding(
         "the card"
     };
     let mut fix = format!("reseat {part}, and check the riser and the slot's bifurcation setting");
-    if let Some(gpu) = wire.gpu().and_then(|device| device.gpu())
-        && gpu.busy != Some(true)
-    {
+    if is_resting(wire) {
         message += "; the GPU was not under load, and some drop lanes when idle";
         fix = format!("check again under load; if it stays narrow, {fix}");
     }

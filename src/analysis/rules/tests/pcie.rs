@@ -186,3 +186,13 @@ fn an_unknown_node_matters_only_among_several() {
         .for_each(|function| function.numa_node = None);
     assert_eq!(ending(&one_cpu, "numa-unknown"), "not applicable");
 }
+
+#[test]
+fn an_idle_gpu_narrower_than_only_busy_twins_is_a_warning() {
+    let mut host = example("dgx-h100");
+    train(&mut host, "GPU0", 0, mode(5, 8));
+    host.gpus[1..]
+        .iter_mut()
+        .for_each(|gpu| gpu.utilization_percent = Some(99));
+    assert_eq!(alarms(&host), ["warning pcie-width GPU0"]);
+}
