@@ -1,0 +1,134 @@
+//! Two machines that have little in common, in a few lines.
+
+use super::align::Alignment;
+use super::facts::HostFacts;
+use crate::analysis::arrangement::arrangement;
+use crate::model::{Device, Topology};
+use crate::report::Arrangement;
+use crate::report::diff::{Change, ChangeKind};
+use crate::units::names;
+use indexmap::IndexMap;
+
+/// A list this short reads as easily as a summary, and one this long is never read.
+const FEW: usize = 4;
+const MANY: usize = 24;
+
+pub fn is_needed(alignment: &Alignment, changes: &[Change]) -> bool {
+    let [a, b] = alignment.machines;
+    let gpus = alignment
+        .pairs
+        .iter()
+        .filter(|pair| pair.now.is_gpu())
+        .count();
+    let models = changes
+        .iter()
+        .filter(|change| change.kind == ChangeKind::Model);
+    let other_gpus = models
+        .flat_map(|change| &change.devices)
+        .filter(|name| name.starts_with("GPU"))
+        .count();
+    let other_layout = alignment.displaced() * 2 > a.devices.len().max(b.devices.len());
+    changes.len() > MANY || changes.len() > FEW && (other_layout || gpus > 0 && other_gpus == gpus)
+}
+
+/// `8 x A, 2 x B`
+fn tally(items: impl Iterator<Item = String>) -> String {
+    let mut counts: IndexMap<String, usize> = IndexMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    let counts: Vec<_> = counts
+        .iter()
+        .map(|(item, count)| format!("{count} x {item}"))
+        .collect();
+    if counts.is_empty() {
+        "none".to_owned()
+    } else {
+        names::some_of(&counts, 4)
+    }
+}
+
+fn gpus(topology: &Topology) -> String {
+    tally(
+        topology
+            .gpus()
+            .map(|gpu| gpu.model.clone().unwrap_or("GPU".to_owned())),
+    )
+}
+
+fn nics(topology: &Topology) -> String {
+    let words = |nic: &crate::model::Nic| {
+        let layer = nic.link_layer.as_deref().unwrap_or("NIC");
+        nic.port_rate.map_or(layer.to_owned(), |rate| {
+            format!("{layer} ({})", rate.in_bits())
+        })
+    };
+    tally(topology.data_nics().filter_map(Device::nic).map(words))
+}
+
+/// `8 x NVIDIA H100 80GB HBM3, 8 RDMA NICs`
+pub fn describe(topology: &Topology) -> String {
+    let gpus = if topology.gpus().next().is_some() {
+        gpus(topology)
+    } else {
+        "no GPUs".to_owned()
+    };
+    match topology.data_nics().count() {
+        0 => gpus,
+        nics => format!("{gpus}, {}", names::count(nics, "RDMA NIC")),
+    }
+}
+
+pub fn summarize(alignment: &Alignment, changes: &[Change]) -> Vec<Change> {
+    type Row = (&'static str, fn(&Topology) -> Option<String>);
+    let rows: [Row; 5] = [
+        ("GPUs", |t| Some(gpus(t))),
+        ("NVLink", |t| {
+            let known = |it: &Arrangement| {
+                !matches!(it, Arrangement::NotObserved | Arrangement::PeersUnknown)
+            };
+            Some(arrangement(t))
+                .filter(known)
+                .map(|it| it.describe().to_owned())
+        }),
+        ("RDMA NICs", |t| {
+            (t.source().is_sysfs() || t.data_nics().next().is_some()).then(|| nics(t))
+        }),
+        ("CPU", |t| HostFacts::of(t).cpu_model.map(str::to_owned)),
+        ("NUMA nodes", |t| {
+            HostFacts::of(t).numa_nodes.map(|nodes| nodes.to_string())
+        }),
+    ];
+    let line = |message, before, after| Change {
+        kind: ChangeKind::Machine,
+        devices: Vec::new(),
+        devices_before: Vec::new(),
+        message,
+        before,
+        after,
+    };
+    let mut lines = Vec::new();
+    for (what, value) in rows {
+        if let [Some(was), Some(now)] = alignment.machines.map(value)
+            && was != now
+        {
+            lines.push(line(
+                format!("{what}: {now}, was {was}"),
+                Some(was),
+                Some(now),
+            ));
+        }
+    }
+    let kinds = changes.chunk_by(|x, y| x.kind == y.kind);
+    let kinds: Vec<_> = kinds
+        .map(|run| format!("{} {}", run.len(), run[0].kind.name()))
+        .collect();
+    lines.push(line(
+        format!(
+            "{} in all ({})",
+            names::count(changes.len(), "change"),
+            kinds.join(", ")
+        ),
+        None,
+        None,
+    ));
+    lines
+}
