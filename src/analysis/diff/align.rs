@@ -7,6 +7,7 @@ use crate::analysis::machine::kind;
 use crate::capture::Source;
 use crate::model::{Device, Topology};
 use crate::report::DeviceKind;
+use crate::units::PciId;
 use std::collections::BTreeSet;
 
 /// Past this many devices more or less, a search for the ones to leave out finds only noise.
@@ -63,13 +64,27 @@ pub fn would_list(topology: &Topology, owner: &Topology, device: &Device) -> boo
         return device.is_gpu() || !topology.capture.pci.is_empty();
     }
     let has_any = |wanted: fn(&Device) -> bool| topology.devices.iter().any(wanted);
-    let named = |t: &Topology| t.is_stated() || t.devices.iter().any(|d| t.rdma(d).is_some());
     match topology.source() {
         // NCCL writes only what a job used, and a vendor's file may be partial.
         Source::NcclXml => false,
         source if device.is_gpu() => source.is_sysfs() || has_any(Device::is_gpu),
-        _ => is_rdma(device) && has_any(is_rdma) && named(topology) && named(owner),
+        _ => is_rdma(device) && has_any(is_rdma) && would_list_nic(topology, owner, device),
     }
+}
+
+fn would_list_nic(topology: &Topology, owner: &Topology, nic: &Device) -> bool {
+    let function = owner.function(nic);
+    if share_addresses([topology, owner]) && !topology.is_stated() && !owner.is_stated() {
+        return function.is_some_and(|function| function.physical_function.is_none());
+    }
+    // Without the kernel's names, bonds and virtual functions cannot be told from missing cards.
+    let named = |t: &Topology| {
+        t.is_stated()
+            || t.source() != Source::NcclXml && t.devices.iter().any(|d| t.rdma(d).is_some())
+    };
+    // nvidia-smi leaves out other makers' NICs.
+    let foreign = function.is_some_and(|function| function.vendor != Some(PciId::MELLANOX));
+    named(topology) && named(owner) && !(topology.is_stated() && foreign)
 }
 
 impl<'a> Alignment<'a> {
@@ -143,17 +158,8 @@ impl<'a> Alignment<'a> {
         } else {
             this.join_in_order(Device::is_gpu);
         }
-        let lists_nics = |t, owner: &Topology| {
-            owner
-                .devices
-                .iter()
-                .any(|d| is_rdma(d) && would_list(t, owner, d))
-        };
-        if lists_nics(a, b) && lists_nics(b, a) {
-            this.join_in_order(is_rdma);
-        } else {
-            this.join_where(false, same_nic_name);
-        }
+        this.join_in_order(is_rdma);
+        this.join_where(false, same_nic_name);
         this
     }
 
@@ -161,11 +167,15 @@ impl<'a> Alignment<'a> {
     /// without which the two matrices agree best.
     fn join_in_order(&mut self, wanted: fn(&Device) -> bool) {
         let left = |this: &Self| {
-            this.alone.each_ref().map(|alone| {
-                alone
+            [0, 1].map(|side| {
+                let (owner, other) = (this.machines[side], this.machines[1 - side]);
+                let listed = |device: &&Device| {
+                    wanted(device) && (device.is_gpu() || would_list(other, owner, device))
+                };
+                this.alone[side]
                     .iter()
                     .copied()
-                    .filter(|d| wanted(d))
+                    .filter(listed)
                     .collect::<Vec<_>>()
             })
         };
@@ -173,7 +183,11 @@ impl<'a> Alignment<'a> {
         let longer = usize::from(lists[1].len() > lists[0].len());
         let surplus = lists[0].len().abs_diff(lists[1].len());
         let mut ambiguous = false;
-        if surplus == 0 || surplus > MOST_LEFT_OUT || lists[longer].len() > LONGEST_SEARCH {
+        if surplus == 0
+            || lists[1 - longer].is_empty()
+            || surplus > MOST_LEFT_OUT
+            || lists[longer].len() > LONGEST_SEARCH
+        {
             self.join_where(false, |was, now| wanted(was) && same_nic_name(was, now));
             lists = left(self);
         } else {

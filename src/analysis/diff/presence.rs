@@ -8,6 +8,7 @@ use crate::model::{Device, Node, NodeId, Topology};
 use crate::report::diff::{CardEvent, CardNote, ChangeKind, Side};
 use crate::units::numa_list;
 use indexmap::IndexMap;
+use std::collections::HashSet;
 
 pub fn compare<'a>(alignment: &Alignment<'a>, ledger: &mut Ledger<'a>) {
     lone(alignment, Side::Before, ledger);
@@ -23,7 +24,7 @@ fn by_cause<'a>(topology: &Topology, devices: &[&'a Device]) -> IndexMap<NodeId,
     }
     let others = (topology.devices.iter())
         .filter(|other| devices.iter().all(|device| device.id != other.id));
-    let shared: std::collections::HashSet<_> = others
+    let shared: HashSet<_> = others
         .flat_map(|other| topology.climb(other.node))
         .collect();
     for device in devices {
@@ -80,14 +81,17 @@ fn lone<'a>(alignment: &Alignment<'a>, side: Side, ledger: &mut Ledger<'a>) {
     for device in unseen {
         ledger.unknown("devices", other_side, Some(device));
     }
-    let mut renumbered = renumbered_gpus(alignment);
+    let has_more_gpus = owner.gpus().count() > other.gpus().count();
+    let mut renumbered = renumbered_gpus(alignment).filter(|_| has_more_gpus);
     for (cause, devices) in by_cause(owner, &lone) {
-        let place = match devices.iter().all(|device| {
-            owner.own_link(device).map(|link| link.lower)
-                == owner.own_link(devices[0]).map(|link| link.lower)
-        }) {
-            true => place(owner, devices[0]),
-            false => Some(format!("all behind {}", hops::node_name(owner, cause))),
+        let card = |device: &Device| owner.own_link(device).map(|link| link.lower);
+        let place = if devices
+            .iter()
+            .all(|device| card(device) == card(devices[0]))
+        {
+            place(owner, devices[0])
+        } else {
+            Some(format!("all behind {}", hops::node_name(owner, cause)))
         };
         let (kind, word) = match side {
             Side::Before => (ChangeKind::DeviceMissing, "missing"),

@@ -78,24 +78,47 @@ pub fn describe(topology: &Topology) -> String {
 }
 
 pub fn summarize(alignment: &Alignment, changes: &[Change]) -> Vec<Change> {
-    type Row = (&'static str, fn(&Topology) -> Option<String>);
-    let rows: [Row; 5] = [
-        ("GPUs", |t| Some(gpus(t))),
-        ("NVLink", |t| {
-            let known = |it: &Arrangement| {
-                !matches!(it, Arrangement::NotObserved | Arrangement::PeersUnknown)
-            };
-            Some(arrangement(t))
-                .filter(known)
-                .map(|it| it.describe().to_owned())
-        }),
-        ("RDMA NICs", |t| {
-            (t.source().is_sysfs() || t.data_nics().next().is_some()).then(|| nics(t))
-        }),
-        ("CPU", |t| HostFacts::of(t).cpu_model.map(str::to_owned)),
-        ("NUMA nodes", |t| {
-            HostFacts::of(t).numa_nodes.map(|nodes| nodes.to_string())
-        }),
+    let machines = alignment.machines;
+    // What only one side knows of its devices is no difference, which leaves their number.
+    let both = |knows: fn(&Topology) -> bool| machines.into_iter().all(knows);
+    let gpus = if both(|t| t.gpus().all(|gpu| gpu.model.is_some())) {
+        gpus
+    } else {
+        |t: &Topology| t.gpus().count().to_string()
+    };
+    let nics = if both(|t| t.source().is_sysfs()) {
+        nics
+    } else {
+        |t: &Topology| t.data_nics().count().to_string()
+    };
+    let lists_nics = |t: &Topology| t.source().is_sysfs() || t.data_nics().next().is_some();
+    let known =
+        |it: &Arrangement| !matches!(it, Arrangement::NotObserved | Arrangement::PeersUnknown);
+    let facts = machines.map(HostFacts::of);
+    let rows = [
+        ("GPUs", machines.map(|t| Some(gpus(t)))),
+        (
+            "NVLink",
+            machines.map(|t| {
+                Some(arrangement(t))
+                    .filter(known)
+                    .map(|it| it.describe().to_owned())
+            }),
+        ),
+        (
+            "RDMA NICs",
+            machines.map(|t| lists_nics(t).then(|| nics(t))),
+        ),
+        (
+            "CPU",
+            facts.each_ref().map(|it| it.cpu_model.map(str::to_owned)),
+        ),
+        (
+            "NUMA nodes",
+            facts
+                .each_ref()
+                .map(|it| it.numa_nodes.map(|nodes| nodes.to_string())),
+        ),
     ];
     let line = |message, before, after| Change {
         kind: ChangeKind::Machine,
@@ -106,8 +129,8 @@ pub fn summarize(alignment: &Alignment, changes: &[Change]) -> Vec<Change> {
         after,
     };
     let mut lines = Vec::new();
-    for (what, value) in rows {
-        if let [Some(was), Some(now)] = alignment.machines.map(value)
+    for (what, values) in rows {
+        if let [Some(was), Some(now)] = values
             && was != now
         {
             lines.push(line(

@@ -32,12 +32,11 @@ fn conclude(page: &mut Page, summary: String, unreadable: &[Unreadable]) {
 pub fn diff(fleet: &FleetDiff, screen: Screen) -> String {
     let mut page = Page::new(screen);
     for (number, group) in fleet.groups.iter().enumerate() {
-        page.heading(&format!(
-            "Group {}: {} with {}",
-            number + 1,
-            count(&group.hosts),
-            group.description
-        ));
+        let mut heading = format!("Group {}: {}", number + 1, count(&group.hosts));
+        if number == 0 || group.description != fleet.groups[0].description {
+            heading = format!("{heading} with {}", group.description);
+        }
+        page.heading(&heading);
         hosts(&mut page, "  ", &group.hosts);
         group
             .changes

@@ -47,7 +47,11 @@ pub fn text(diff: &Diff, screen: Screen) -> String {
     if !diff.ambiguous.is_empty() {
         page.heading("Ambiguous match");
         let devices = names::devices(&diff.ambiguous);
-        page.hanging("  ", Tone::Plain, &format!("{devices}: nothing tells them from their twins, so another pairing would fit as well"));
+        page.hanging(
+            "  ",
+            Tone::Plain,
+            &format!("{devices}: paired by order, and a twin would fit as well"),
+        );
     }
     page.heading(&match diff.changes.len() {
         _ if diff.summarized => "These are different machines; --all lists every change".to_owned(),

@@ -2,6 +2,7 @@
 
 mod cases;
 mod faults;
+mod fleets;
 mod laws;
 mod sources;
 

@@ -1,0 +1,41 @@
+#!/bin/bash
+# Times `topo diff` on fleets of eight-GPU hosts, against `jq empty` merely parsing the same files.
+#
+#   benches/fleet.sh [HOSTS...]
+#
+# The default is 1920 and 19200 hosts; the larger takes 1.6 GB under TMPDIR. Needs hyperfine, jq,
+# python3 and GNU time. TOPO names a binary already built, and RUNS how often to time each command.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+if [[ -z ${TOPO:-} ]]; then
+    cargo build --release --locked --manifest-path "$root/Cargo.toml"
+    TOPO=$root/target/release/topo
+fi
+PATH=$(dirname "$(realpath "$TOPO")"):$PATH
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+# Prints a command's mean wall and CPU time. Exit status 1 is a finding, not a failure.
+measure() {
+    hyperfine -i --style none --runs "${RUNS:-5}" --export-csv times.csv "$1" 2>/dev/null
+    awk -F, -v name="$1" \
+        'NR == 2 { printf "%8.3f s +- %.3f  (CPU %7.3f s)  %s\n", $2, $3, $5 + $6, name }' times.csv
+}
+
+(($#)) || set -- 1920 19200
+topo capture example:dgx-h100 -o host.json
+for hosts; do
+    planted=$(python3 "$root/benches/make_fleet.py" host.json fleet "$hosts")
+    env time -q -f %M -o peak topo diff fleet --json >report.json || (($? == 1))
+    found=$(jq '.groups | length' report.json)
+    if ((found != planted)); then
+        echo "topo found $found groups, and the fleet has $planted" >&2
+        exit 1
+    fi
+    echo "$hosts hosts, $(du -sm fleet | cut -f1) MiB, $found groups; peak memory $(($(cat peak) * 1024 / 1000000)) MB"
+    measure 'topo diff fleet'
+    measure 'jq empty fleet/*'
+    rm -r fleet
+done
