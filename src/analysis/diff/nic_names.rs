@@ -2,7 +2,7 @@
 
 use super::align::{Alignment, Pair};
 use super::facts::DeviceFacts;
-use super::ledger::{Draft, HAS, Ledger};
+use super::ledger::{Draft, IS, Ledger};
 use crate::analysis::classify;
 use crate::model::{Device, Topology};
 use crate::report::diff::ChangeKind;
@@ -34,6 +34,7 @@ pub fn compare<'a>(alignment: &Alignment<'a>, ledger: &mut Ledger<'a>) {
             .collect();
         names::some_of(&names, 4)
     });
+    let (subject, says) = (format!("what was {was}"), format!("now {now}"));
     let mut effects: Vec<_> = reused(alignment, &renamed).into_iter().collect();
     effects.push("one NCCL_IB_HCA value may not fit both".to_owned());
     // An RDMA device more or less shifts the later names, and is then their cause.
@@ -57,19 +58,13 @@ pub fn compare<'a>(alignment: &Alignment<'a>, ledger: &mut Ledger<'a>) {
     };
     match ledger.drafts.iter_mut().filter(can_shift).find(shifts) {
         Some(cause) => {
-            cause.effects.push(format!("what was {was} is now {now}"));
+            cause.effects.push(format!("{subject} is {says}"));
             cause.effects.extend(effects);
         }
         None => {
-            let says = format!(
-                "{} {now}, was {was}",
-                if renamed.len() > 1 {
-                    "the names"
-                } else {
-                    "the name"
-                }
-            );
-            let mut draft = Draft::new(ChangeKind::NicName, &renamed, HAS, was, now).saying(says);
+            let mut draft = Draft::new(ChangeKind::NicName, &renamed, IS, was, now)
+                .about(subject)
+                .saying(says);
             draft.effects = effects;
             ledger.add(draft);
         }
