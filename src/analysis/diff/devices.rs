@@ -1,8 +1,9 @@
-//! What changed of the host, and of each device that both machines have.
+//! What changed of each device that both machines have.
 
 use super::align::{Alignment, Pair};
-use super::facts::{DeviceFacts, Health, HostFacts, family};
-use super::ledger::{Draft, HAS, IS, Ledger};
+use super::facts::{DeviceFacts, Health, family};
+use super::ledger::{self, Draft, HAS, IS, Ledger};
+use super::{cells, host};
 use crate::analysis::machine;
 use crate::model::{Device, NvPeer, Topology};
 use crate::report::DeviceKind;
@@ -30,7 +31,7 @@ pub fn compare<'a>(alignment: &Alignment<'a>, ledger: &mut Ledger<'a>) {
         subject.iommu();
         other_nodes.extend(subject.numa());
     }
-    host(machines, other_nodes, ledger);
+    host::compare(machines, other_nodes, ledger);
 }
 
 struct Subject<'a, 'l> {
@@ -150,7 +151,7 @@ impl<'a> Subject<'a, '_> {
         };
         let [a, b] = self.machines;
         let seen = [(a, self.pair.was), (b, self.pair.now)]
-            .map(|(t, gpu)| super::cells::sees_nvlink(t, gpu).then_some(()));
+            .map(|(t, gpu)| cells::sees_nvlink(t, gpu).then_some(()));
         self.ledger.known("NVLinks", Some(self.pair), seen);
         if was.ports.is_none() || now.ports.is_none() {
             return;
@@ -184,8 +185,8 @@ impl<'a> Subject<'a, '_> {
                 rate(was.link_rate, now.link_rate, before),
                 rate(now.link_rate, was.link_rate, after),
             ];
-            let effect = super::ledger::ceiling_change(rates)
-                .map(|change| format!("NVLink ceiling {change}"));
+            let effect =
+                ledger::ceiling_change(rates).map(|change| format!("NVLink ceiling {change}"));
             let [old, new] = [before, after]
                 .map(|links| format!("{} up{whither}", names::count(links, "NVLink")));
             let says = format!("{new}, was {before}");
@@ -291,64 +292,5 @@ impl<'a> Subject<'a, '_> {
             _ => format!("NUMA {}", numa_list(nodes)),
         });
         Some(self.draft(ChangeKind::Numa, ["is on", "are on"], was, now))
-    }
-}
-
-fn host<'a>(machines: [&'a Topology; 2], other_nodes: Vec<Draft<'a>>, ledger: &mut Ledger<'a>) {
-    let facts = machines.map(HostFacts::of);
-    let [was, now] = &facts;
-    let counted = |kind, noun, (was, now): (usize, usize)| {
-        let says = format!("{}, was {was}", names::count(now, noun));
-        Draft::new(kind, &[], HAS, was, now)
-            .about("the host")
-            .saying(says)
-    };
-    if let Some((was, now)) = ledger.changed("CPUs", None, [was.cpu_model, now.cpu_model]) {
-        ledger.add(Draft::new(ChangeKind::Cpu, &[], IS, was, now).about("the CPU"));
-    } else if let Some(threads) = ledger.changed("CPUs", None, [was.threads, now.threads]) {
-        ledger.add(counted(ChangeKind::Cpu, "CPU thread", threads));
-    }
-    match was
-        .numa_nodes
-        .zip(now.numa_nodes)
-        .filter(|(was, now)| was != now)
-    {
-        // One firmware setting moves every device.
-        Some(nodes) => {
-            let mut draft = counted(ChangeKind::Numa, "NUMA node", nodes);
-            draft.was = other_nodes
-                .iter()
-                .flat_map(|draft| draft.was.clone())
-                .collect();
-            draft.now = other_nodes
-                .iter()
-                .flat_map(|draft| draft.now.clone())
-                .collect();
-            let effect = format!("another node for {}", super::ledger::list(&draft.now));
-            ledger.add(draft.causing((!other_nodes.is_empty()).then_some(effect)));
-        }
-        None => ledger.drafts.extend(other_nodes),
-    }
-    if let Some(chips) = was
-        .nvswitches
-        .zip(now.nvswitches)
-        .filter(|(was, now)| was != now)
-    {
-        let mut draft = counted(ChangeKind::Nvlink, "NVSwitch chip", chips);
-        match ledger
-            .drafts
-            .iter_mut()
-            .find(|draft| draft.kind == ChangeKind::Nvlink)
-        {
-            Some(links) => links.effects.push(format!("the host has {}", draft.says)),
-            None => {
-                draft.kind = if chips.1 < chips.0 {
-                    ChangeKind::DeviceMissing
-                } else {
-                    ChangeKind::DeviceAdded
-                };
-                ledger.add(draft);
-            }
-        }
     }
 }

@@ -6,6 +6,7 @@ mod devices;
 mod facts;
 pub mod fleet;
 pub mod fleet_check;
+mod host;
 mod ledger;
 mod links;
 mod nic_names;
