@@ -149,7 +149,6 @@ impl<'a> Alignment<'a> {
 
     /// For sources of different shape: by address, or else by name and order.
     pub fn by_identity(machines: [&'a Topology; 2]) -> Self {
-        let [a, b] = machines;
         let mut this = Self::new(machines);
         if share_addresses(machines) {
             this.join_where(false, |was, now| {
