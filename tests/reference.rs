@@ -12,7 +12,10 @@ fn real_output_matches_every_schema() {
     let fleet = folder.path().to_str().unwrap();
     let measured = tempfile::NamedTempFile::new().unwrap();
     fs::write(&measured, "SUM host_to_device_memcpy_ce 30\n").unwrap();
-    let mut cases = vec![("examples", "examples".to_owned())];
+    let mut cases = vec![
+        ("examples", "examples".to_owned()),
+        ("explain", "check --explain".to_owned()),
+    ];
     for source in EXAMPLES
         .map(|name| format!("example:{name}"))
         .into_iter()

@@ -1,7 +1,7 @@
 //! `topo check`.
 
 use super::status::{FailOn, Status};
-use super::{output, source::Source};
+use super::{fleet, output, source::Source};
 use crate::analysis::rules;
 use crate::model::Topology;
 use crate::render::check::{self as render, explain, nagios, prometheus};
@@ -30,6 +30,7 @@ Examples:
   topo check                           this host; as root it also sees ACS
   topo check --fail-on warning         accept a new node strictly
   topo check --pid 4242                is that process near its GPU?
+  topo check captures/                 a folder of hosts, grouped
   topo check example:desktop
   topo check --explain pcie-width
   topo check --format prometheus -o /var/lib/node_exporter/topo.prom")]
@@ -99,12 +100,40 @@ pub fn run(args: Args) -> Result<Status> {
 }
 
 fn answer(args: &Args) -> Result<Status> {
+    if let Some(folder) = args.source.path.as_deref().filter(|path| path.is_dir()) {
+        return many(args, folder);
+    }
     let (text, status) = match &args.explain {
         Some(rule) => (explanation(args, rule.as_deref())?, Status::CLEAN),
         None => check(args)?,
     };
     output::deliver(&text, args.output.as_deref())?;
     Ok(status)
+}
+
+fn many(args: &Args, folder: &Path) -> Result<Status> {
+    let for_one_host = [
+        (
+            matches!(args.format(), Format::Nagios | Format::Prometheus),
+            "that --format",
+        ),
+        (!args.pid.is_empty(), "--pid"),
+        (args.verbose, "--verbose"),
+        (args.output.is_some(), "--output"),
+    ];
+    if let Some((_, flag)) = for_one_host.iter().find(|flag| flag.0) {
+        bail!(
+            "{flag} is for one host, and {} is a folder",
+            folder.display()
+        );
+    }
+    fleet::check(
+        folder,
+        &args.source.options,
+        &args.ignore,
+        args.fail_on,
+        args.format() == Format::Json,
+    )
 }
 
 fn explanation(args: &Args, rule: Option<&str>) -> Result<String> {

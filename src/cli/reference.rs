@@ -24,6 +24,11 @@ fn schemas() -> impl Iterator<Item = (&'static str, Generator)> {
         ("tree", written::<report::tree::Tree>),
         ("path", written::<report::path::Path>),
         ("bandwidth", written::<report::bandwidth::Bandwidth>),
+        ("check", written::<report::check::Check>),
+        ("explain", written::<report::check::Explanations>),
+        ("diff", written::<report::diff::Diff>),
+        ("fleet-diff", written::<report::fleet::FleetDiff>),
+        ("fleet-check", written::<report::fleet::FleetCheck>),
         ("place", written::<report::place::Placement>),
         ("examples", written::<report::examples::Examples>),
     ];
