@@ -6,6 +6,7 @@ mod hwloc;
 mod json;
 pub mod measurement;
 mod nccl;
+mod paste;
 pub mod text;
 mod xml;
 
@@ -13,31 +14,39 @@ pub use error::ImportError;
 
 use crate::capture::Capture;
 
-const FORMATS: &str = "topo reads its own captures, hwloc XML and NCCL topology XML";
+const FORMATS: &str = "topo reads its own captures, hwloc XML, NCCL topology XML, and text with the output of `nvidia-smi topo -m`, `topo -p2p`, `nvlink -s`, `lspci -tv` or `lspci -vv`";
 
 /// Reads one host from decoded text.
 pub fn host(text: &str) -> Result<Capture, ImportError> {
     let capture = if json::looks_like(text) {
-        json::capture(text)?
-    } else if xml::looks_like(text) {
-        let document = xml::parse(text)?;
-        let root = document.root_element();
-        match root.tag_name().name() {
-            "topology" => hwloc::read(root)?,
-            "system" => nccl::read(root)?,
-            other => {
-                return Err(xml::fault(
-                    root,
-                    format!("<{other}> starts no topology file; {FORMATS}"),
-                ));
-            }
+        match json::capture(text) {
+            // A log line, or an issue tracker's answer, can hold a paste in a string.
+            Err(error) if !text.contains("\"topo.") => pasted(text)?.ok_or(error)?,
+            result => result?,
         }
+    } else if xml::looks_like(text) {
+        from_xml(text)?
     } else {
-        return Err(ImportError::at_line(
-            1,
-            format!("not a format that topo knows; {FORMATS}"),
-        ));
+        pasted(text)?
+            .ok_or_else(|| ImportError::new(format!("not a format that topo knows; {FORMATS}")))?
     };
     capture.validate().map_err(ImportError::new)?;
     Ok(capture)
+}
+
+fn from_xml(text: &str) -> Result<Capture, ImportError> {
+    let document = xml::parse(text)?;
+    let root = document.root_element();
+    match root.tag_name().name() {
+        "topology" => hwloc::read(root),
+        "system" => nccl::read(root),
+        other => Err(xml::fault(
+            root,
+            format!("<{other:.60}> starts no topology file; {FORMATS}"),
+        )),
+    }
+}
+
+fn pasted(text: &str) -> Result<Option<Capture>, ImportError> {
+    paste::read(&paste::clean::clean(text))
 }

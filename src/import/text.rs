@@ -1,5 +1,15 @@
 //! Bytes to text, however the file was saved.
 
+/// A regular expression, compiled when first used.
+macro_rules! pattern {
+    ($source:literal) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a fixed pattern"));
+        &*PATTERN
+    }};
+}
+pub(super) use pattern;
+
 /// Drops a byte order mark, decodes UTF-16, and ends every line with a bare line feed.
 pub fn decode(bytes: Vec<u8>) -> String {
     let text = match bytes[..] {

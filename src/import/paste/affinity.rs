@@ -1,0 +1,164 @@
+//! The end of a GPU's row: CPU Affinity, NUMA Affinity and GPU NUMA ID.
+
+use super::row::is_gap;
+use crate::units::{CpuSet, NumaId, parse_numa_list};
+
+/// The most spaces that a tab becomes.
+const TAB: usize = 8;
+/// The driver prints a few dozen characters at most.
+const FIELD_LIMIT: usize = 4096;
+const ABSENT: &str = "N/A";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Affinity {
+    pub cpus: Option<CpuSet>,
+    pub numa: Option<Vec<NumaId>>,
+    pub memory_node: Option<NumaId>,
+    pub fields: Fields,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Fields {
+    /// One for each column.
+    Whole,
+    /// Fewer or more, but with only one way to read them.
+    #[default]
+    Uneven,
+    /// What could be read in two ways, or in none, is left unknown.
+    Unclear,
+}
+
+impl Affinity {
+    pub fn unclear() -> Self {
+        Self {
+            fields: Fields::Unclear,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.fields == Fields::Whole
+    }
+
+    /// What two readings have in common.
+    pub fn agreed(self, other: Self) -> Self {
+        if self == other {
+            return self;
+        }
+        Self {
+            cpus: self.cpus.filter(|cpus| other.cpus.as_ref() == Some(cpus)),
+            numa: self.numa.filter(|numa| other.numa.as_ref() == Some(numa)),
+            memory_node: self
+                .memory_node
+                .filter(|node| other.memory_node == Some(*node)),
+            fields: Fields::Unclear,
+        }
+    }
+}
+
+/// The blank before the next field, the field, and the rest.
+fn field(text: &str) -> Option<(&str, &str, &str)> {
+    let start = text.trim_start_matches(is_gap);
+    let length = if start.starts_with(ABSENT) {
+        ABSENT.len()
+    } else if start.starts_with(|c: char| c.is_ascii_digit()) {
+        let in_list = |byte: &u8| matches!(byte, b'0'..=b'9' | b',' | b'-');
+        start.bytes().take_while(in_list).count()
+    } else {
+        return None;
+    };
+    let (field, rest) = start.split_at(length);
+    (length <= FIELD_LIMIT).then_some((&text[..text.len() - start.len()], field, rest))
+}
+
+pub fn starts_with_list(text: &str) -> bool {
+    field(text).is_some_and(|(blank, list, _)| blank.is_empty() && as_printed(list))
+}
+
+/// The driver prints lists in rising order, with no leading zeros.
+fn as_printed(list: &str) -> bool {
+    let numbers: Option<Vec<u32>> = (list.split([',', '-']))
+        .map(|digits| {
+            digits
+                .parse()
+                .ok()
+                .filter(|_| digits == "0" || !digits.starts_with('0'))
+        })
+        .collect();
+    numbers.is_some_and(|numbers| numbers.is_sorted()) && list.parse::<CpuSet>().is_ok()
+}
+
+/// `keeps_tabs` says that the row has all its tabs, so nothing in it has run together.
+pub fn read(text: &str, columns: usize, keeps_tabs: bool) -> Affinity {
+    // People who retype a list put a space after each comma.
+    let retyped;
+    let mut text = text;
+    if text.len() <= FIELD_LIMIT && text.contains(", ") && !text.contains(",  ") {
+        retyped = text.replace(", ", ",");
+        text = &retyped;
+    }
+    let found = std::iter::successors(field(text), |before| field(before.2));
+    let (blanks, fields): (Vec<_>, Vec<_>) = found.take(columns + 1).map(|f| (f.0, f.1)).unzip();
+    if fields.len() > columns && columns > 0 && !as_printed(fields[0]) && fields[0] != ABSENT {
+        return Affinity::unclear();
+    }
+    if fields.len() >= columns {
+        let fit = if fields.len() == columns || columns == 0 {
+            Fields::Whole
+        } else {
+            Fields::Uneven
+        };
+        return assign(&fields[..columns], fit).unwrap_or_else(Affinity::unclear);
+    }
+    // A lone number is as likely a node as a CPU, unless an empty column stands before it.
+    if fields.first().is_some_and(|first| first.len() <= 2) {
+        let follows_empty = blanks[0].len() > TAB || blanks[0].matches(['\t', '|']).count() > 1;
+        let shifted =
+            follows_empty.then(|| assign(&[&[ABSENT], &fields[..]].concat(), Fields::Uneven));
+        return shifted.flatten().unwrap_or_else(Affinity::unclear);
+    }
+    let in_order = assign(&fields, Fields::Uneven);
+    // Two tabs follow the NUMA column, so a wider blank holds an empty one.
+    let skips_column = blanks.get(1).is_some_and(|blank| blank.len() > 2 * TAB);
+    if keeps_tabs || skips_column {
+        return in_order.unwrap_or_else(Affinity::unclear);
+    }
+    let in_order = in_order.filter(|_| fields.iter().all(|f| *f == ABSENT || as_printed(f)));
+    let readings = in_order.into_iter().chain(splits(&fields));
+    readings
+        .reduce(Affinity::agreed)
+        .unwrap_or_else(Affinity::unclear)
+}
+
+/// Every reading in which one field is two that ran together.
+fn splits(fields: &[&str]) -> Vec<Affinity> {
+    let mut readings = Vec::new();
+    for (position, fused) in fields.iter().enumerate() {
+        // The second part is a node or a short list of them.
+        for cut in fused.len().saturating_sub(24).max(1)..fused.len() {
+            let (left, right) = fused.split_at(cut);
+            if as_printed(left) && as_printed(right) {
+                let parts = [&fields[..position], &[left, right], &fields[position + 1..]];
+                let reading = assign(&parts.concat(), Fields::Uneven);
+                // Node 0 always has CPUs, so it is never a GPU's memory.
+                readings.extend(reading.filter(|own| own.memory_node != Some(NumaId(0))));
+            }
+        }
+    }
+    readings
+}
+
+fn assign(fields: &[&str], fit: Fields) -> Option<Affinity> {
+    // The driver cuts a long list short, even after a comma.
+    let given = |column: usize| {
+        let field = fields.get(column).filter(|field| **field != ABSENT)?;
+        Some(field.trim_end_matches(','))
+    };
+    Some(Affinity {
+        cpus: given(0).map(str::parse).transpose().ok()?,
+        numa: given(1).map(parse_numa_list).transpose().ok()?,
+        // With MIG, a GPU's memory is several nodes.
+        memory_node: given(2).and_then(|node| node.parse().ok()).map(NumaId),
+        fields: fit,
+    })
+}

@@ -1,0 +1,204 @@
+//! Puts the parts of a paste into one capture.
+
+use super::affinity::Fields;
+use super::legend::Kind;
+use super::listing::ByGpu;
+use super::matrix::{Matrix, gpu_number};
+use super::row::Cell;
+use crate::capture::{Capture, Gpu, GpuPair, LabelMatrix, NvLink, Stated, Topic, limits};
+use crate::import::ImportError;
+use std::collections::HashMap;
+
+fn gpu(index: u32) -> Gpu {
+    Gpu {
+        index: Some(index),
+        ..Gpu::default()
+    }
+}
+
+/// The first matrix gives the devices. The others have the same GPUs.
+pub fn add_matrix(capture: &mut Capture, matrix: &Matrix) -> Result<(), ImportError> {
+    if capture.gpus.is_empty() {
+        add_gpus(capture, matrix);
+    }
+    if let Kind::P2p(letter) = matrix.kind {
+        add_p2p(capture, matrix, letter);
+        return Ok(());
+    }
+    let (names, nics) = devices(matrix)?;
+    for (number, _) in matrix
+        .legend
+        .iter()
+        .filter(|entry| nics.get(entry.0) == Some(&None))
+    {
+        let reason = "the NIC legend has scraps of other text in place of the name";
+        capture.add_gap(Topic::Nic, Some(format!("NIC{number}")), reason);
+    }
+    if matrix.rows.len() < names.len() {
+        let reason = "the matrix has no rows for the NICs, so the labels between them are unknown";
+        capture.add_gap(Topic::Nic, None, reason);
+    }
+    let mut labels = LabelMatrix::new();
+    for (name, row) in names.iter().zip(&matrix.rows) {
+        let cells = names
+            .iter()
+            .zip(&row.cells)
+            .filter_map(|(column, cell)| match cell {
+                Cell::Label(label) if column != name => Some((column.clone(), *label)),
+                _ => None,
+            });
+        labels.insert(name.clone(), cells.collect());
+        if row.cells.contains(&Cell::Fused) {
+            let reason = "an NVLink count ran into the digits after it; the label is taken from the other GPU's row";
+            capture.add_gap(Topic::Input, Some(name.clone()), reason);
+        }
+    }
+    let stated = capture.stated.get_or_insert_with(|| Stated {
+        nics,
+        ..Stated::default()
+    });
+    match matrix.kind {
+        Kind::Labels => stated.labels = labels,
+        _ => stated.pcie_labels = labels,
+    }
+    Ok(())
+}
+
+fn add_gpus(capture: &mut Capture, matrix: &Matrix) {
+    for (name, row) in matrix.names.iter().zip(&matrix.rows) {
+        let Some(index) = gpu_number(name) else {
+            continue;
+        };
+        let affinity = row.affinity.clone();
+        if affinity.fields == Fields::Unclear {
+            let reason = "the affinity columns ran together or are damaged; what could be read in two ways is left unknown";
+            capture.add_gap(Topic::Numa, Some(name.clone()), reason);
+        }
+        capture.gpus.push(Gpu {
+            cpu_affinity: affinity.cpus,
+            numa_affinity: affinity.numa,
+            memory_node: affinity.memory_node,
+            ..gpu(index)
+        });
+    }
+}
+
+/// Each column's name in topo, and each NIC's own name. Old drivers head a column with the latter.
+fn devices(matrix: &Matrix) -> Result<(Vec<String>, Vec<Option<String>>), ImportError> {
+    let (mut names, mut nics) = (Vec::new(), Vec::new());
+    for name in &matrix.names {
+        if let Some(number) = name
+            .strip_prefix("NIC")
+            .and_then(|number| number.parse::<usize>().ok())
+        {
+            if number < nics.len() || number >= limits::DEVICES {
+                let cause = format!(
+                    "{name} in the header is out of order, or past the limit of {} devices",
+                    limits::DEVICES
+                );
+                return Err(ImportError::at_line(matrix.line, cause));
+            }
+            let mut entries = matrix.legend.iter().filter(|entry| entry.0 == number);
+            nics.resize(number, None);
+            nics.push(entries.find_map(|entry| entry.1.clone()));
+            names.push(format!("NIC{number}"));
+        } else if let Some(number) = gpu_number(name) {
+            names.push(format!("GPU{number}"));
+        } else if name.starts_with("NVME") {
+            names.push(name.clone());
+        } else {
+            names.push(format!("NIC{}", nics.len()));
+            nics.push(Some(name.clone()));
+        }
+    }
+    Ok((names, nics))
+}
+
+fn add_p2p(capture: &mut Capture, matrix: &Matrix, letter: Option<char>) {
+    // A refusal of these says nothing of plain reads and writes.
+    if let Some(letter @ ('a' | 'p')) = letter {
+        let reason =
+            format!("the matrix of `topo -p2p {letter}` is left out; topo reads r, w and n");
+        return capture.add_gap(Topic::Input, None, reason);
+    }
+    let pairs = &mut capture.gpu_pairs;
+    let mut positions: HashMap<_, _> = (pairs.iter().map(|pair| (pair.from, pair.to)))
+        .zip(0..)
+        .collect();
+    for (row_name, row) in matrix.names.iter().zip(&matrix.rows) {
+        for (column, cell) in matrix.names.iter().zip(&row.cells) {
+            let (Some(from), Some(to), Cell::P2p(status)) =
+                (gpu_number(row_name), gpu_number(column), cell)
+            else {
+                continue;
+            };
+            let position = *positions.entry((from, to)).or_insert_with(|| {
+                pairs.push(GpuPair {
+                    from,
+                    to,
+                    ..GpuPair::default()
+                });
+                pairs.len() - 1
+            });
+            let pair = &mut pairs[position];
+            *match letter {
+                Some('r') => &mut pair.p2p_read,
+                Some('w') => &mut pair.p2p_write,
+                Some('n') => &mut pair.p2p_nvlink,
+                _ => &mut pair.p2p_unspecified,
+            } = Some(*status);
+        }
+    }
+}
+
+pub fn add_nvlinks(capture: &mut Capture, lists: ByGpu<Vec<NvLink>>) {
+    if capture.gpus.is_empty() {
+        capture.gpus.extend(lists.keys().copied().map(gpu));
+    }
+    let position = |gpus: &[Gpu], index: u32| gpus.iter().position(|gpu| gpu.index == Some(index));
+    if lists
+        .keys()
+        .any(|index| position(&capture.gpus, *index).is_none())
+    {
+        let reason = "the `nvlink -s` output lists GPUs that the matrix lacks, so it is left out";
+        return capture.add_gap(Topic::Nvlink, None, reason);
+    }
+    for (index, links) in lists {
+        if links.is_none() {
+            let reason = "the list of links is cut short, or given twice with a difference";
+            capture.add_gap(Topic::Nvlink, Some(format!("GPU{index}")), reason);
+        }
+        if let Some(position) = position(&capture.gpus, index) {
+            capture.gpus[position].nvlinks = links;
+        }
+    }
+}
+
+pub fn add_models(capture: &mut Capture, models: &ByGpu<&str>) {
+    let Some(first) = models.values().next() else {
+        return;
+    };
+    let listed = |gpu: &Gpu| gpu.index.is_some_and(|index| models.contains_key(&index));
+    // A list of other GPUs than the matrix's is a job's view, with its own numbers.
+    let same_gpus = models.len() == capture.gpus.len() && capture.gpus.iter().all(listed);
+    let all_alike = models.len() >= capture.gpus.len() && models.values().all(|name| name == first);
+    let own_lines = capture.stated.is_none() && capture.gpu_pairs.is_empty();
+    let reason = if same_gpus || all_alike || own_lines {
+        for gpu in &mut capture.gpus {
+            let name = gpu.index.and_then(|index| models.get(&index));
+            let name = if all_alike { Some(first) } else { name };
+            gpu.name = name.copied().flatten().map(str::to_owned);
+        }
+        if models.values().all(Option::is_some) {
+            return;
+        }
+        "the text names two models for one GPU; choose with --gpu-model".to_owned()
+    } else {
+        format!(
+            "the text names the model of {}, and the matrix has {}; if they are alike, use --gpu-model",
+            crate::units::names::count(models.len(), "GPU"),
+            capture.gpus.len()
+        )
+    };
+    capture.add_gap(Topic::Gpu, None, reason);
+}

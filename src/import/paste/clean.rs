@@ -1,0 +1,81 @@
+//! Undoes what terminals, mailers, web pages and loggers do to text.
+
+use crate::import::text::pattern;
+use std::borrow::Cow;
+
+/// Every line keeps its number: a break that was spelled out becomes a carriage return.
+pub fn clean(text: &str) -> String {
+    // The escape character may be kept, spelled out, replaced or dropped.
+    let colour = pattern!(
+        r"(?:\x1b|\u{fffd}|␛|←|\^\[|\\(?:x1[bB]|u001[bB]|033|e)|#033|<0x1[bB]>)\[[0-9;?]*[A-Za-z]|\??\[[0-9;]{1,12}m|\x1b\(B"
+    );
+    let markup = pattern!(
+        r"(?i)</?(?:b|u|p|br|em|strong|code|pre|t[dhr]|thead|tbody|table|span|div)(?: [^<>\n]{0,200})?/?>|&(?:nbsp|[lg]t|#9|#160);|\\[_|]|\*\*|`"
+    );
+    let text = colour.replace_all(text, "");
+    let text = markup.replace_all(&text, |found: &regex::Captures| {
+        match found[0].to_ascii_lowercase().as_str() {
+            "\\_" => "_",
+            "\\|" => "|",
+            "&lt;" => "<",
+            "&gt;" => ">",
+            "**" => "",
+            "</tr>" | "</p>" | "</div>" => "\r",
+            tag if tag.starts_with("<br") => "\r",
+            _ => " ",
+        }
+    });
+    unquote(&text).chars().filter_map(plain).collect()
+}
+
+/// Output quoted as a JSON or Python string, or by syslog.
+fn unquote(text: &str) -> Cow<'_, str> {
+    pattern!(r"\\r\\n|\\[nt\\]|#01[12]").replace_all(text, |found: &regex::Captures| {
+        match &found[0] {
+            "\\t" | "#011" => "\t",
+            "\\\\" => "\\",
+            _ => "\r",
+        }
+    })
+}
+
+fn plain(character: char) -> Option<char> {
+    match character {
+        '\t' | '\n' | '\r' | ' '..='~' => Some(character),
+        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => None,
+        '\u{2010}'..='\u{2014}' | '\u{2212}' => Some('-'),
+        '│' | '┃' | '║' => Some('|'),
+        _ if character.is_whitespace() || character.is_control() => Some(' '),
+        _ => Some(character),
+    }
+}
+
+/// Lines that are not blank.
+pub fn lines(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    text.split(['\n', '\r'])
+        .filter(|line| !line.trim().is_empty())
+}
+
+/// The number of the line on which a part of `text` starts.
+pub fn line_of(text: &str, offset: usize) -> usize {
+    text[..offset].matches('\n').count() + 1
+}
+
+/// pdsh, clush and `srun -l` put a host's tag on each line, and mix the hosts' lines.
+/// With several tags, this gives them all, and the text with only the first one's lines.
+pub fn first_host(text: &str) -> Option<(Vec<&str>, String)> {
+    let first_row = pattern!(r"(?m)^ *([0-9A-Za-z_.-]+):[ \t]+GPU0[ \t]+X(?-u:\b)");
+    let tags: indexmap::IndexSet<_> = (first_row.captures_iter(text))
+        .filter_map(|found| Some(found.get(1)?.as_str()))
+        .collect();
+    tags.get_index(1)?;
+    let mut kept = String::new();
+    for line in text.split('\n') {
+        let own = line.trim_start().strip_prefix(tags[0]);
+        kept.extend([
+            own.and_then(|own| own.strip_prefix(':')).unwrap_or(""),
+            "\n",
+        ]);
+    }
+    Some((tags.into_iter().collect(), kept))
+}

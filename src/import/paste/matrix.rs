@@ -1,0 +1,266 @@
+//! Finds the matrices of `nvidia-smi topo` in a text.
+//!
+//! Each is found by its first row, the only one whose first cell is `X`. Its header is the last
+//! mention of that GPU before it. Whatever stands before a row's name is a log prefix.
+
+use super::clean::{line_of, lines};
+use super::header::{self, Header};
+use super::legend::{self, Kind};
+use super::row::{self, Cell, Fault, Row};
+use crate::capture::limits;
+use crate::import::{ImportError, text::pattern};
+
+const MATRIX_LIMIT: usize = 1024;
+/// How many lines a wrapped header or row may take, with other output mixed in.
+const REACH: usize = 100;
+/// The longest header, wrapped and padded.
+const HEADER_BYTES: usize = 32_768;
+
+#[derive(Debug)]
+pub struct Matrix {
+    /// Where its first row is.
+    pub line: usize,
+    pub kind: Kind,
+    pub names: Vec<String>,
+    /// In the order of `names`. There may be none for the NICs.
+    pub rows: Vec<Row>,
+    /// The NIC legend's names, by number.
+    pub legend: Vec<(usize, Option<String>)>,
+}
+
+impl Matrix {
+    pub fn gpus(&self) -> impl Iterator<Item = u32> {
+        self.names.iter().filter_map(|name| gpu_number(name))
+    }
+
+    /// Whether another of its kind says the same. People often leave a second legend out.
+    pub fn repeats(&self, other: &Self) -> bool {
+        let legends = [&self.legend, &other.legend];
+        self.names == other.names
+            && self.rows == other.rows
+            && (legends[0] == legends[1] || legends.iter().any(|legend| legend.is_empty()))
+    }
+
+    /// Whether a matrix of another kind can be of the same machine.
+    pub fn goes_with(&self, other: &Self) -> bool {
+        if other.kind != Kind::PcieLabels {
+            return self.gpus().eq(other.gpus());
+        }
+        let rows = self.rows.iter().zip(&other.rows);
+        let mut cells = rows.flat_map(|(own, other)| own.cells.iter().zip(&other.cells));
+        self.names == other.names && cells.all(|(own, other)| own == other || own.is_nvlink())
+    }
+}
+
+pub struct Broken {
+    pub error: ImportError,
+    pub is_p2p: bool,
+}
+
+pub fn gpu_number(name: &str) -> Option<u32> {
+    name.strip_prefix("GPU")?.parse().ok()
+}
+
+pub fn find(text: &str) -> Result<Vec<Result<Matrix, Broken>>, ImportError> {
+    let first_row = pattern!(r"(GPU[0-9]{1,5})[ \t|]*X(?:$|[\s|0-9]|NV|PIX|PXB|PHB|NODE|SYS|SOC)");
+    let starts: Vec<_> = (first_row.captures_iter(text))
+        .filter_map(|found| found.get(1))
+        .take(MATRIX_LIMIT + 1)
+        .collect();
+    if starts.len() > MATRIX_LIMIT {
+        return Err(ImportError::new(format!(
+            "more than the limit of {MATRIX_LIMIT} matrices"
+        )));
+    }
+    let (mut found, mut done, mut line, mut counted) = (Vec::new(), 0, 1, 0);
+    for (position, start) in starts.iter().enumerate() {
+        line += line_of(&text[counted..], start.start() - counted) - 1;
+        counted = start.start();
+        let end = starts
+            .get(position + 1)
+            .map_or(text.len(), |next| next.start());
+        let site = Site {
+            before: &text[done..start.start()],
+            body: &text[start.start()..end],
+            first: start.as_str(),
+            line,
+        };
+        found.extend(site.read());
+        done = start.end();
+    }
+    if found.is_empty()
+        && let Some(header) = pattern!(r"GPU0[^\n]{0,8000}CPU Affinity").find(text)
+    {
+        found.push(Err(Broken {
+            error: ImportError::at_line(
+                line_of(text, header.start()),
+                "the matrix is cut off: this header has no row GPU0 after it",
+            ),
+            is_p2p: false,
+        }));
+    }
+    Ok(found)
+}
+
+struct Site<'a> {
+    before: &'a str,
+    /// From the first row to the next matrix.
+    body: &'a str,
+    first: &'a str,
+    line: usize,
+}
+
+impl<'a> Site<'a> {
+    /// Nothing, where a sentence only happened to hold `GPU0 X`.
+    fn read(&self) -> Option<Result<Matrix, Broken>> {
+        let second = row::cell(&self.body[self.first.len()..]).and_then(|own| row::cell(own.1));
+        let broken = |error| Broken {
+            error,
+            is_p2p: matches!(second, Some((Cell::P2p(_), _))),
+        };
+        let Some((lead, header)) = self.header() else {
+            let cause = "this row of a matrix has no header above it; paste the whole output";
+            return second.map(|_| Err(broken(ImportError::at_line(self.line, cause))));
+        };
+        let mut readings = header::readings(&header).into_iter();
+        let first = self.matrix(lead, &readings.next()?);
+        let other = |error| {
+            readings
+                .find_map(|h| self.matrix(lead, &h).ok())
+                .ok_or(error)
+        };
+        Some(first.or_else(other).map_err(broken))
+    }
+
+    /// The text before the header, and the header's lines.
+    fn header(&self) -> Option<(&'a str, Vec<&'a str>)> {
+        let near = self.before.len().saturating_sub(HEADER_BYTES);
+        let (start, _) = (self.before.rmatch_indices(self.first))
+            .take_while(|(start, _)| *start >= near)
+            .find(|(start, name)| {
+                let after = &self.before[start + name.len()..];
+                let next = after.trim_start_matches(row::is_gap);
+                !after.starts_with(|c: char| c.is_ascii_digit())
+                    && row::cell(after).is_none()
+                    && (next.is_empty()
+                        || next.starts_with(|c: char| c.is_ascii_alphabetic() || c.is_control()))
+            })?;
+        let text = &self.before[start..];
+        // What precedes the first row on its own line is a prefix.
+        let text = text.rsplit_once(['\n', '\r']).map_or(text, |parts| parts.0);
+        let header: Vec<_> = lines(text).collect();
+        (header.len() <= REACH).then_some((&self.before[..start], header))
+    }
+
+    fn fault(&self, rest: &str, cause: String) -> ImportError {
+        let line = self.line + line_of(self.body, self.body.len() - rest.len()) - 1;
+        ImportError::at_line(line, cause)
+    }
+
+    fn matrix(&self, lead: &str, header: &Header) -> Result<Matrix, ImportError> {
+        self.check_names(&header.names)?;
+        let mut rows = Vec::new();
+        // The text from the name of the row in hand.
+        let mut rest = self.body;
+        for (position, name) in header.names.iter().enumerate() {
+            let own = &rest[name.len()..];
+            let next = header.names.get(position + 1);
+            let end = next.and_then(|next| find_row(own, next));
+            rows.push(self.row(header, position, &own[..end.unwrap_or(own.len())], rest)?);
+            match (next, end) {
+                (_, Some(end)) => rest = &own[end..],
+                (Some(next), None) if !leaves_out_nics(name, next, own) => {
+                    let cause = format!(
+                        "the matrix is cut off after row {name}: row {next} is missing or short"
+                    );
+                    return Err(self.fault(rest, cause));
+                }
+                _ => break,
+            }
+        }
+        let kind = legend::kind(lead, header, &rows, rest).ok_or_else(|| {
+            ImportError::at_line(self.line, "the matrix mixes labels with P2P statuses")
+        })?;
+        Ok(Matrix {
+            line: self.line,
+            kind,
+            names: header.names.clone(),
+            rows,
+            legend: legend::nic_names(rest),
+        })
+    }
+
+    fn check_names(&self, names: &[String]) -> Result<(), ImportError> {
+        let gpus = names.iter().filter_map(|name| gpu_number(name)).count();
+        let distinct: std::collections::HashSet<_> = names.iter().collect();
+        let cause = if names.len() > limits::DEVICES {
+            format!("has more than the limit of {} devices", limits::DEVICES)
+        } else if gpus > limits::GPUS {
+            format!("has more than the limit of {} GPUs", limits::GPUS)
+        } else if distinct.len() < names.len() {
+            "names a device twice".to_owned()
+        } else if names.first().is_none_or(|name| name != self.first) {
+            format!("does not start with {}", self.first)
+        } else {
+            return Ok(());
+        };
+        Err(ImportError::at_line(
+            self.line,
+            format!("the header above this row {cause}"),
+        ))
+    }
+
+    /// `text` runs from after the row's name to the next row's.
+    fn row(
+        &self,
+        header: &Header,
+        position: usize,
+        text: &str,
+        at: &str,
+    ) -> Result<Row, ImportError> {
+        let (name, count) = (&header.names[position], header.names.len());
+        let (first, more) = text.split_once(['\n', '\r']).unwrap_or((text, ""));
+        // The last piece is the next row's prefix, unless the text ends there.
+        let is_last = name.len() + text.len() == at.len();
+        let more = match more.rsplit_once(['\n', '\r']) {
+            _ if is_last => more,
+            parts => parts.map_or("", |parts| parts.0),
+        };
+        let more = lines(more)
+            .take(REACH)
+            .take_while(|line| row::continues(line));
+        let parts: Vec<_> = std::iter::once(first).chain(more).collect();
+        let cause = match row::read(&parts, header, gpu_number(name).is_some()) {
+            Ok(row) if row.cells[position] == Cell::Itself => return Ok(row),
+            Ok(_) => format!("row {name} has no X in its own column, so its cells have shifted"),
+            Err(Fault::Long) => format!(
+                "row {name} has more cells than the {count} devices of the header, which may be cut off"
+            ),
+            Err(Fault::Short(found, word)) if word.is_empty() => {
+                format!("the matrix is cut off: row {name} has {found} of its {count} cells")
+            }
+            Err(Fault::Short(found, word)) => format!(
+                "the matrix is cut off or damaged: row {name} has {found} of its {count} cells, then \"{word}\""
+            ),
+        };
+        Err(self.fault(at, cause))
+    }
+}
+
+/// Where a name is followed by a cell, within reach.
+fn find_row(text: &str, name: &str) -> Option<usize> {
+    let is_row = |(start, _): &(usize, &str)| {
+        let after = &text[start + name.len()..];
+        row::cell(after).is_some()
+    };
+    let (start, _) = text.match_indices(name).find(is_row)?;
+    lines(&text[..start]).nth(REACH).is_none().then_some(start)
+}
+
+/// Whether the legend follows the last GPU's row, as it does when someone has trimmed the NICs'.
+fn leaves_out_nics(last: &str, next: &str, rest: &str) -> bool {
+    gpu_number(last).is_some()
+        && gpu_number(next).is_none()
+        && (lines(rest).take(4).take_while(|line| !line.contains(next)))
+            .any(|line| line.contains("Legend"))
+}

@@ -1,0 +1,174 @@
+//! One row of a matrix: its cells, which may have run together or been wrapped.
+
+use super::affinity::{self, Affinity, Fields};
+use super::header::Header;
+use crate::units::{Label, P2pStatus};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Cell {
+    Itself,
+    Label(Label),
+    P2p(P2pStatus),
+    /// `N/A`, which topo itself prints for a label that it cannot decide.
+    Undecided,
+    /// An NVLink count whose digits ran into the CPU list.
+    Fused,
+}
+
+impl Cell {
+    pub fn is_nvlink(&self) -> bool {
+        matches!(self, Self::Fused | Self::Label(Label::Nv(_)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Row {
+    pub cells: Vec<Cell>,
+    pub affinity: Affinity,
+}
+
+#[derive(Debug)]
+pub enum Fault {
+    /// How many cells were read, and the word that came next.
+    Short(usize, String),
+    Long,
+}
+
+/// What may stand between cells: blanks, and a Markdown table's bars.
+pub fn is_gap(character: char) -> bool {
+    matches!(character, ' ' | '\t' | '|')
+}
+
+/// Without a mail's quote marks.
+pub fn unquoted(line: &str) -> &str {
+    let marks = line.len() - line.trim_start_matches(['>', ' ']).len();
+    match line[..marks].rfind('>') {
+        Some(last) => line[last + 1..]
+            .strip_prefix(' ')
+            .unwrap_or(&line[last + 1..]),
+        None => line,
+    }
+}
+
+/// The cell that `text` starts with, and what follows it.
+pub fn cell(text: &str) -> Option<(Cell, &str)> {
+    let text = text.trim_start_matches(is_gap);
+    let (cell, rest) = if let Some(count) = text.strip_prefix("NV") {
+        let digits = count.bytes().take(3).take_while(u8::is_ascii_digit).count();
+        let rest = &count[digits..];
+        match text[..2 + digits].parse() {
+            _ if digits == 3 || digits > 0 && rest.starts_with(['-', ',']) => (Cell::Fused, count),
+            label => (Cell::Label(label.ok()?), rest),
+        }
+    } else if let Some(rest) = text.strip_prefix("N/A") {
+        (Cell::Undecided, rest)
+    } else if let Some(rest) = text.strip_prefix('X') {
+        (Cell::Itself, rest)
+    } else if let Some(code) = text.strip_prefix('#') {
+        let rest = code.trim_start_matches(|c: char| c.is_ascii_digit());
+        (
+            Cell::P2p(text[..text.len() - rest.len()].parse().ok()?),
+            rest,
+        )
+    } else {
+        (1..=4).find_map(|length| {
+            let (word, rest) = text.split_at_checked(length)?;
+            let label = word.parse().map(Cell::Label);
+            Some((label.or_else(|_| word.parse().map(Cell::P2p)).ok()?, rest))
+        })?
+    };
+    // `Xid` and `Ubuntu` are no cells.
+    (!rest.starts_with(|c: char| c.is_lowercase())).then_some((cell, rest))
+}
+
+/// Whether a line holds nothing but more of a wrapped row.
+pub fn continues(line: &str) -> bool {
+    let line = unquoted(line);
+    let fits = |c: char| matches!(c, 'A'..='Z' | '0'..='9' | '/' | ',' | '-') || is_gap(c);
+    line.chars().all(fits) && line.contains(|c: char| c.is_ascii_alphanumeric())
+}
+
+/// Reads what follows a row's name: the rest of its line, then any lines that may continue it.
+pub fn read(lines: &[&str], header: &Header, is_gpu: bool) -> Result<Row, Fault> {
+    let columns = if is_gpu { header.affinity_columns } else { 0 };
+    let read = |text: &str| read_line(text, header.names.len(), columns);
+    let (first, more) = lines.split_first().unwrap_or((&"", &[]));
+    let alone = read(first);
+    if more.is_empty() || alone.as_ref().is_ok_and(|row| row.affinity.is_whole()) {
+        return alone;
+    }
+    // A break may stand for a blank, or fall inside a word.
+    let more = more.iter().map(|line| unquoted(line));
+    let parts: Vec<_> = std::iter::once(*first).chain(more).collect();
+    match (read(&parts.join(" ")), read(&parts.concat())) {
+        (Ok(spaced), Ok(tight)) => Ok(choose(spaced, tight)),
+        (Ok(row), _) | (_, Ok(row)) => Ok(row),
+        (Err(fault), _) => alone.or(Err(fault)),
+    }
+}
+
+fn choose(spaced: Row, tight: Row) -> Row {
+    match (spaced.affinity.fields, tight.affinity.fields) {
+        (Fields::Whole, Fields::Whole) if spaced != tight => {}
+        (Fields::Whole, _) => return spaced,
+        (_, Fields::Whole) => return tight,
+        _ => {}
+    }
+    let cells = spaced.cells.iter().zip(&tight.cells);
+    Row {
+        cells: cells
+            .map(|(a, b)| if a == b { *a } else { Cell::Fused })
+            .collect(),
+        affinity: spaced.affinity.agreed(tight.affinity),
+    }
+}
+
+fn read_line(text: &str, devices: usize, columns: usize) -> Result<Row, Fault> {
+    let (mut cells, mut rest) = (Vec::new(), text);
+    let short = |count: usize, rest: &str| {
+        let word = rest.trim_start_matches(is_gap).chars().take(20);
+        Fault::Short(count, word.take_while(|c| !is_gap(*c)).collect())
+    };
+    while cells.len() < devices {
+        let (cell, after) = cell(rest).ok_or_else(|| short(cells.len(), rest))?;
+        cells.push(cell);
+        rest = after;
+    }
+    if cell(rest).is_some_and(|next| matches!(next.0, Cell::Label(_) | Cell::Itself)) {
+        return Err(Fault::Long);
+    }
+    let tabs = text[..text.len() - rest.len()].matches('\t').count();
+    let keeps_tabs = tabs >= devices && rest.starts_with(['\t', ' ']);
+    let affinity = match cells.last_mut() {
+        Some(last @ Cell::Fused) => {
+            let affinity;
+            (*last, affinity) = split_count(rest, columns);
+            affinity
+        }
+        // That was the only affinity field, so a cell is missing before it.
+        Some(Cell::Undecided) if columns > 0 && rest.trim_matches(is_gap).is_empty() => {
+            return Err(short(devices - 1, ""));
+        }
+        _ => affinity::read(rest, columns, keeps_tabs),
+    };
+    Ok(Row { cells, affinity })
+}
+
+/// `NV180-55` can only be NV18 and CPUs 0-55, but `NV120-23` may be NV12 or NV1.
+fn split_count(digits: &str, columns: usize) -> (Cell, Affinity) {
+    let mut readings = (1..=2).filter_map(|length| {
+        let (count, rest) = digits.split_at_checked(length)?;
+        let count = count.parse().ok().filter(|count| *count > 0)?;
+        affinity::starts_with_list(rest).then(|| {
+            (
+                Cell::Label(Label::Nv(count)),
+                affinity::read(rest, columns, false),
+            )
+        })
+    });
+    match (readings.next(), readings.next()) {
+        (Some(only), None) => only,
+        (Some(one), Some(other)) => (Cell::Fused, one.1.agreed(other.1)),
+        _ => (Cell::Fused, Affinity::unclear()),
+    }
+}
