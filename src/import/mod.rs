@@ -4,6 +4,7 @@ mod error;
 pub mod fabric;
 mod hwloc;
 mod json;
+mod lspci;
 pub mod measurement;
 mod nccl;
 mod paste;
@@ -12,7 +13,7 @@ mod xml;
 
 pub use error::ImportError;
 
-use crate::capture::Capture;
+use crate::capture::{Capture, Topic};
 
 const FORMATS: &str = "topo reads its own captures, hwloc XML, NCCL topology XML, and text with the output of `nvidia-smi topo -m`, `topo -p2p`, `nvlink -s`, `lspci -tv` or `lspci -vv`";
 
@@ -47,6 +48,26 @@ fn from_xml(text: &str) -> Result<Capture, ImportError> {
     }
 }
 
+/// A text with both kinds of output gives the one with labels. They share no names to join them by.
 fn pasted(text: &str) -> Result<Option<Capture>, ImportError> {
-    paste::read(&paste::clean::clean(text))
+    let text = paste::clean::clean(text);
+    let (mut capture, other) = match (paste::read(&text)?, lspci::read(&text)) {
+        (None, lspci) => return lspci,
+        (Some(smi), Ok(Some(lspci))) if smi.stated.is_none() && has_tree(&lspci) => {
+            (lspci, "nvidia-smi")
+        }
+        (Some(smi), Ok(Some(_))) => (smi, "lspci"),
+        (smi, _) => return Ok(smi),
+    };
+    let reason =
+        format!("the text's {other} output is left out; save it as a file of its own to read it");
+    capture.add_gap(Topic::Input, None, reason);
+    Ok(Some(capture))
+}
+
+fn has_tree(capture: &Capture) -> bool {
+    capture
+        .pci
+        .iter()
+        .any(|function| function.root_bus.is_some())
 }

@@ -134,10 +134,11 @@ pub fn read(text: &str, columns: usize, keeps_tabs: bool) -> Affinity {
 fn splits(fields: &[&str]) -> Vec<Affinity> {
     let mut readings = Vec::new();
     for (position, fused) in fields.iter().enumerate() {
-        // The second part is a node or a short list of them.
         for cut in fused.len().saturating_sub(24).max(1)..fused.len() {
             let (left, right) = fused.split_at(cut);
-            if as_printed(left) && as_printed(right) {
+            // The second part is one node, or a list from node 0.
+            let is_nodes = right.len() <= 2 || right.starts_with('0');
+            if is_nodes && as_printed(left) && as_printed(right) {
                 let parts = [&fields[..position], &[left, right], &fields[position + 1..]];
                 let reading = assign(&parts.concat(), Fields::Uneven);
                 // Node 0 always has CPUs, so it is never a GPU's memory.

@@ -1,0 +1,157 @@
+//! A function's ids and class, from the words that lspci prints in their place.
+
+use crate::capture::PciFunction;
+use crate::import::text::pattern;
+use crate::units::{PciClass, PciId};
+
+const OTHER_NETWORK: PciClass = PciClass(0x0280);
+
+/// The vendors whose identity changes what topo says. Names and ids are those of pci.ids.
+const VENDORS: [(&str, PciId); 11] = [
+    ("NVIDIA", PciId::NVIDIA),
+    ("nVidia", PciId::NVIDIA),
+    ("Mellanox", PciId::MELLANOX),
+    ("Amazon.com", PciId::AMAZON),
+    ("IBM", PciId::IBM),
+    ("Intel", PciId(0x8086)),
+    ("Broadcom / LSI", PciId(0x1000)),
+    ("PLX", PciId(0x10b5)),
+    ("VMware", PciId(0x15ad)),
+    ("Red Hat, Inc. QEMU", PciId(0x1b36)),
+    ("Texas Instruments", PciId(0x104c)),
+];
+
+/// Products that topo knows by id alone.
+const PRODUCTS: [(&str, PciId); 5] = [
+    ("XIO3130 PCI Express Switch (Upstream)", PciId(0x8232)),
+    ("XIO3130 PCI Express Switch (Downstream)", PciId(0x8233)),
+    ("PEX880xx", PciId(0xc010)),
+    ("PEX88048", PciId(0xc010)),
+    ("PEX890xx", PciId(0xc030)),
+];
+
+const CLASSES: [(&str, u16); 21] = [
+    ("SCSI storage controller", 0x0100),
+    ("RAID bus controller", 0x0104),
+    ("SATA controller", 0x0106),
+    ("Serial Attached SCSI controller", 0x0107),
+    ("Non-Volatile memory controller", 0x0108),
+    ("Ethernet controller", 0x0200),
+    ("Infiniband controller", 0x0207),
+    ("Network controller", 0x0280),
+    ("VGA compatible controller", 0x0300),
+    ("3D controller", 0x0302),
+    ("Display controller", 0x0380),
+    ("Audio device", 0x0403),
+    ("Host bridge", 0x0600),
+    ("ISA bridge", 0x0601),
+    ("PCI bridge", 0x0604),
+    ("Bridge", 0x0680),
+    ("System peripheral", 0x0880),
+    ("Co-processor", 0x0b40),
+    ("USB controller", 0x0c03),
+    ("InfiniBand", 0x0c06),
+    ("Processing accelerators", 0x1200),
+];
+
+/// Takes `3D controller`, `3D controller [0302]`, `Class 0302` or `0302`.
+pub fn class(words: &str) -> Option<PciClass> {
+    match pattern!(r"(?:^|Class |\[)([0-9a-f]{4})\]?$").captures(words) {
+        Some(number) => number[1].parse().ok(),
+        None => (CLASSES.iter())
+            .find(|class| class.0.eq_ignore_ascii_case(words))
+            .map(|class| PciClass(class.1)),
+    }
+}
+
+/// Takes the vendor and product, with or without their ids.
+pub fn describe(function: &mut PciFunction, text: &str) {
+    let notes = [" (rev ", " (prog-if "]
+        .iter()
+        .filter_map(|note| text.find(note));
+    let text = text[..notes.min().unwrap_or(text.len())].trim();
+    let ids = pattern!(r"(?:^|Device | \[)([0-9a-f]{4}):([0-9a-f]{4})\]?$").captures(text);
+    let words = ids
+        .as_ref()
+        .map_or(text, |ids| &text[..text.len() - ids[0].len()]);
+    if let Some(ids) = &ids {
+        (function.vendor, function.device) = (ids[1].parse().ok(), ids[2].parse().ok());
+    } else {
+        let vendor = VENDORS.iter().find(|vendor| words.starts_with(vendor.0));
+        function.vendor = vendor.map(|vendor| vendor.1);
+        let product = PRODUCTS.iter().find(|product| words.contains(product.0));
+        let number = words
+            .rsplit_once("Device ")
+            .filter(|parts| parts.1.len() == 4);
+        function.device = product
+            .map(|product| product.1)
+            .or_else(|| number?.1.parse().ok());
+    }
+    // With -nn, a product that pci.ids lacks is a bare `Device`.
+    let words = match (words.strip_suffix("Device"), function.device) {
+        (Some(vendor), Some(id)) if ids.is_some() => format!("{vendor}Device {id}"),
+        _ => words.to_owned(),
+    };
+    function.description = (!words.is_empty()).then(|| words.chars().take(200).collect());
+}
+
+/// `lspci -t` prints no class, so the name has to tell. Where it does not, there is none.
+pub fn class_by_name(function: &PciFunction) -> Option<PciClass> {
+    let name = function.description.as_deref().unwrap_or_default();
+    let id = function.device.map(|id| id.0);
+    if function.vendor == Some(PciId::NVIDIA) {
+        return nvidia_class(name, id, function.address.function);
+    }
+    let is_adapter = match function.vendor {
+        Some(PciId::MELLANOX) => {
+            matches!(id, Some(0x1000..=0x10ff))
+                || pattern!("Connect(?:X|-IB)|network controller").is_match(name)
+                    && !name.contains("Bridge")
+        }
+        Some(PciId::AMAZON) => matches!(id, Some(0xefa0..=0xefaf | 0xec20)),
+        _ => false,
+    };
+    if name.contains("Ethernet") {
+        Some(PciClass::ETHERNET)
+    } else if is_adapter
+        || pattern!(r"(?i-u)network (?:adapter|connection|device)|fabric adapter|\bNIC\b|Omni-Path HFI|Cassini").is_match(name)
+    {
+        Some(OTHER_NETWORK)
+    } else if pattern!(r"NVMe|NVM Express|SSD(?-u:\b)").is_match(name) && !name.contains("RAID") {
+        Some(PciClass::NVME)
+    } else {
+        None
+    }
+}
+
+/// Ids are those of pci.ids. A GPU is function 0 of its card, with audio and USB after it.
+fn nvidia_class(name: &str, id: Option<u16>, function: u8) -> Option<PciClass> {
+    const NVSWITCHES: [u16; 3] = [0x1ac2, 0x1af1, 0x22a3];
+    if name.contains("NVSwitch") || id.is_some_and(|id| NVSWITCHES.contains(&id)) {
+        return Some(PciClass::OTHER_BRIDGE);
+    }
+    let named_chip = pattern!(r" (?:G[A-Z]?|TU|AD)[0-9]{2,3}[A-Z]*(?: |$)").is_match(name)
+        && !pattern!("Audio|USB").is_match(name);
+    // The ids left out are those of root ports, switches and audio.
+    let gpu_id = matches!(id, Some(0x1000..=0x1abf | 0x1b00..=0x227f | 0x2300..));
+    (named_chip || gpu_id && function == 0).then_some(PciClass::GPU_3D)
+}
+
+/// Devices that only a hypervisor provides.
+pub fn shows_hypervisor(function: &PciFunction) -> bool {
+    let name = function.description.as_deref().unwrap_or_default();
+    pattern!("QEMU|VMware|Hyper-V|440FX").is_match(name)
+}
+
+/// Other sources give the product alone. A bare `Device 14a4` needs its vendor.
+pub fn drop_vendor_name(function: &mut PciFunction) {
+    let vendor = pattern!(
+        r"^.*? (?:Corporation|Corp\.?|Inc\.?|Ltd\.?|Technologies|LSI) (?:Inc\. |\[AMD\] )?"
+    );
+    if let Some(name) = &mut function.description
+        && let Some(end) = vendor.find(name).map(|vendor| vendor.end())
+        && !name[end..].starts_with("Device ")
+    {
+        name.drain(..end);
+    }
+}

@@ -1,0 +1,189 @@
+//! `lspci` with one entry for each function, and the details that `-v` and `-vv` add.
+
+use super::identity;
+use crate::capture::{PciFunction, PortRole, limits};
+use crate::import::text::pattern;
+use crate::units::{Generation, Lanes, LinkMode, NumaId};
+use std::ops::RangeInclusive;
+
+/// The bits of the ACS control word, lowest first.
+const ACS_BITS: [&str; 7] = [
+    "SrcValid+",
+    "TransBlk+",
+    "ReqRedir+",
+    "CmpltRedir+",
+    "UpstreamFwd+",
+    "EgressCtrl+",
+    "DirectTrans+",
+];
+
+pub struct Entry {
+    pub line: usize,
+    pub function: PciFunction,
+    /// The buses below a bridge.
+    pub buses: Option<RangeInclusive<u8>>,
+    pub is_verbose: bool,
+    /// lspci ran without root.
+    pub denied: bool,
+    has_extended_capability: bool,
+    has_acs: bool,
+}
+
+pub fn read<'a>(lines: impl Iterator<Item = (usize, &'a str)>) -> Vec<Entry> {
+    let head = pattern!(
+        r"(?:^|[ \t>])((?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[01][0-9a-f]\.[0-7]) +([0-9A-Za-z][ -9;-~]{2,60}): +(.+)"
+    );
+    let key = pattern!(
+        r"(?:^|[ \t>])(?:(Bus|NUMA node|IOMMU group|Physical Slot|Kernel driver in use|Capabilities|Region 1|LnkCap|LnkSta|LnkCtl2|ACSCtl|Flags|Control):|(MaxPayload) )"
+    );
+    let mut entries: Vec<Entry> = Vec::new();
+    let mut is_open = false;
+    for (number, line) in lines {
+        let found = head.captures(line);
+        if let Some((found, address)) =
+            found.and_then(|found| found[1].parse().ok().map(|a| (found, a)))
+        {
+            let mut function = PciFunction::new(address);
+            function.class = identity::class(&found[2]);
+            identity::describe(&mut function, &found[3]);
+            entries.last_mut().into_iter().for_each(Entry::finish);
+            entries.push(Entry::new(number, function));
+            is_open = true;
+        } else if line.contains("lspci") {
+            // Another command's output follows.
+            is_open = false;
+        } else if let Some(entry) = entries.last_mut().filter(|_| is_open)
+            && let Some(key) = key
+                .captures(line)
+                .and_then(|found| found.get(1).or(found.get(2)))
+        {
+            entry.detail(key.as_str(), line[key.end() + 1..].trim());
+        }
+        // A text may list the functions more than once.
+        if entries.len() > 4 * limits::PCI_FUNCTIONS {
+            break;
+        }
+    }
+    entries
+}
+
+/// The digits after `word`.
+fn number_after<T: std::str::FromStr>(text: &str, word: &str) -> Option<T> {
+    let rest = text.split_once(word)?.1;
+    rest.split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
+}
+
+/// With no link, the speed register means nothing.
+fn mode(text: &str) -> LinkMode {
+    let lanes = number_after(text, "Width x").and_then(Lanes::new);
+    let speed = lanes.and(text.split_once("Speed "));
+    LinkMode {
+        generation: speed.and_then(|speed| Generation::from_speed(speed.1)),
+        lanes,
+    }
+}
+
+fn region_size(text: &str) -> Option<u64> {
+    let found = pattern!(r"\[size=([0-9]{1,6})([KMGT])\]").captures(text)?;
+    let power = "KMGT".find(&found[2])? + 1;
+    Some(found[1].parse::<u64>().ok()? << (10 * power))
+}
+
+fn bus_range(text: &str) -> Option<RangeInclusive<u8>> {
+    let found = pattern!("secondary=([0-9a-f]{2}), +subordinate=([0-9a-f]{2})").captures(text)?;
+    let bus = |group: usize| u8::from_str_radix(&found[group], 16).ok();
+    Some(bus(1)?..=bus(2)?)
+}
+
+fn keep_first<T>(fact: &mut Option<T>, value: Option<T>) {
+    *fact = fact.take().or(value);
+}
+
+impl Entry {
+    fn new(line: usize, function: PciFunction) -> Self {
+        Self {
+            line,
+            function,
+            buses: None,
+            is_verbose: false,
+            denied: false,
+            has_extended_capability: false,
+            has_acs: false,
+        }
+    }
+
+    fn detail(&mut self, key: &str, text: &str) {
+        let function = &mut self.function;
+        let word = || {
+            text.split_whitespace()
+                .next()
+                .map(|word| word.chars().take(64).collect())
+        };
+        self.is_verbose = true;
+        match key {
+            "Bus" => keep_first(&mut self.buses, bus_range(text)),
+            "NUMA node" => keep_first(&mut function.numa_node, text.parse().ok().map(NumaId)),
+            "IOMMU group" => keep_first(&mut function.iommu_group, text.parse().ok()),
+            // A single -v puts these two among the flags.
+            "Flags" => {
+                keep_first(
+                    &mut function.numa_node,
+                    number_after(text, "NUMA node ").map(NumaId),
+                );
+                keep_first(
+                    &mut function.iommu_group,
+                    number_after(text, "IOMMU group "),
+                );
+            }
+            "Physical Slot" => keep_first(&mut function.slot, word()),
+            "Kernel driver in use" => {
+                keep_first(&mut function.driver, word());
+                self.finish();
+            }
+            "Region 1" if function.is_nvidia_gpu() => {
+                keep_first(&mut function.bar1_bytes, region_size(text))
+            }
+            "LnkCap" => function.link_max = function.link_max.or(mode(text)),
+            "LnkSta" => function.link = function.link.or(mode(text)),
+            "LnkCtl2" => function.speed_frozen = text.contains("SpeedDis+").then_some(true),
+            // The other line with this word gives the most that the function could do.
+            "MaxPayload" if text.contains("MaxReadReq") => {
+                keep_first(&mut function.max_payload_bytes, number_after(text, ""));
+            }
+            "ACSCtl" if text.contains("UpstreamFwd") => {
+                let set = (0..).zip(ACS_BITS).filter(|bit| text.contains(bit.1));
+                keep_first(
+                    &mut function.acs_control,
+                    Some(set.map(|bit| 1 << bit.0).sum()),
+                );
+            }
+            "Capabilities" => self.capability(text),
+            _ => {}
+        }
+    }
+
+    fn capability(&mut self, text: &str) {
+        self.denied |= text.contains("access denied");
+        self.has_acs |= text.contains("Access Control Services");
+        self.has_extended_capability |= pattern!(r"^\[[0-9a-f]{3}[ \]]").is_match(text);
+        let roles = [
+            (" Root Port", PortRole::Root),
+            (" Upstream Port", PortRole::Upstream),
+            (" Downstream Port", PortRole::Downstream),
+        ];
+        let role = roles
+            .iter()
+            .find(|role| text.contains("] Express") && text.contains(role.0));
+        keep_first(&mut self.function.role, role.map(|role| role.1));
+    }
+
+    /// Only an entry that was seen to its end shows that ACS is absent.
+    fn finish(&mut self) {
+        if self.has_extended_capability && !self.has_acs {
+            keep_first(&mut self.function.acs_control, Some(0));
+        }
+    }
+}
