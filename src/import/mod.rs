@@ -2,6 +2,8 @@
 
 mod error;
 pub mod fabric;
+#[cfg(test)]
+mod fuzz;
 mod hwloc;
 mod json;
 mod lspci;

@@ -31,7 +31,7 @@ pub fn add_matrix(capture: &mut Capture, matrix: &Matrix) -> Result<(), ImportEr
         .iter()
         .filter(|entry| nics.get(entry.0) == Some(&None))
     {
-        let reason = "the NIC legend has scraps of other text in place of the name";
+        let reason = "the NIC legend is damaged where the name should be";
         capture.add_gap(Topic::Nic, Some(format!("NIC{number}")), reason);
     }
     if matrix.rows.len() < names.len() {
@@ -49,7 +49,7 @@ pub fn add_matrix(capture: &mut Capture, matrix: &Matrix) -> Result<(), ImportEr
             });
         labels.insert(name.clone(), cells.collect());
         if row.cells.contains(&Cell::Fused) {
-            let reason = "an NVLink count ran into the digits after it; the label is taken from the other GPU's row";
+            let reason = "an NVLink count ran into the digits after it; only the other GPU's row gives that label";
             capture.add_gap(Topic::Input, Some(name.clone()), reason);
         }
     }

@@ -71,7 +71,7 @@ fn legend_lacks_nvlink(after: &str) -> bool {
 /// first few, and those have no name.
 pub fn nic_names(after: &str) -> Vec<(usize, Option<String>)> {
     let start = after.find("NIC Legend").or_else(|| after.find("NIC0:"));
-    let mut entries = Vec::new();
+    let mut entries: Vec<(usize, Option<String>)> = Vec::new();
     let mut others = 0;
     for line in lines(&after[start.unwrap_or(after.len())..]) {
         let heads = pattern!(r"NIC([0-9]{1,5}):")
@@ -89,6 +89,18 @@ pub fn nic_names(after: &str) -> Vec<(usize, Option<String>)> {
             let number = head.as_str().parse().ok();
             entries.extend(number.map(|number| (number, nic_name(&line[head.end() + 1..end]))));
         }
+    }
+    // Where the text stops inside a name, `mlx5_10` is left as `mlx5` or as another NIC's name.
+    if let Some(((number, last), earlier)) = entries.split_last_mut() {
+        last.take_if(|name| {
+            let taken = earlier
+                .iter()
+                .any(|other| other.0 != *number && other.1.as_ref() == Some(name));
+            after.ends_with(name.as_str())
+                && (taken
+                    || !pattern!("[0-9]$").is_match(name)
+                    || pattern!("^mlx[0-9]$").is_match(name))
+        });
     }
     entries
 }

@@ -3,6 +3,7 @@
 //! Each is found by its first row, the only one whose first cell is `X`. Its header is the last
 //! mention of that GPU before it. Whatever stands before a row's name is a log prefix.
 
+use super::affinity::Affinity;
 use super::clean::{line_of, lines};
 use super::header::{self, Header};
 use super::legend::{self, Kind};
@@ -231,7 +232,16 @@ impl<'a> Site<'a> {
             .take_while(|line| row::continues(line));
         let parts: Vec<_> = std::iter::once(first).chain(more).collect();
         let cause = match row::read(&parts, header, gpu_number(name).is_some()) {
-            Ok(row) if row.cells[position] == Cell::Itself => return Ok(row),
+            Ok(mut row) if row.cells[position] == Cell::Itself => {
+                // The text may have been cut inside a number.
+                let stops = is_last
+                    && first.len() == text.len()
+                    && first.ends_with(|c: char| c.is_ascii_digit() || c == ',');
+                if stops && !row.affinity.is_whole() {
+                    row.affinity = Affinity::unclear();
+                }
+                return Ok(row);
+            }
             Ok(_) => format!("row {name} has no X in its own column, so its cells have shifted"),
             Err(Fault::Long) => format!(
                 "row {name} has more cells than the {count} devices of the header, which may be cut off"

@@ -8,6 +8,8 @@ mod legend;
 mod listing;
 mod matrix;
 mod row;
+#[cfg(test)]
+mod tests;
 
 use super::{ImportError, text::pattern};
 use crate::capture::{Capture, Source, Topic};

@@ -94,13 +94,21 @@ pub fn read(lines: &[&str], header: &Header, is_gpu: bool) -> Result<Row, Fault>
     let read = |text: &str| read_line(text, header.names.len(), columns);
     let (first, more) = lines.split_first().unwrap_or((&"", &[]));
     let alone = read(first);
-    if more.is_empty() || alone.as_ref().is_ok_and(|row| row.affinity.is_whole()) {
+    let Some(next) = more.first().map(|line| unquoted(line)) else {
         return alone;
-    }
+    };
     // A break may stand for a blank, or fall inside a word.
     let more = more.iter().map(|line| unquoted(line));
     let parts: Vec<_> = std::iter::once(*first).chain(more).collect();
     match (read(&parts.join(" ")), read(&parts.concat())) {
+        (_, Ok(tight)) if next.starts_with([',', '-']) && tight.affinity.is_whole() => Ok(tight),
+        // A row that looks whole may lack its last digits, or be followed by some other number.
+        (_, Ok(tight))
+            if let Ok(row) = &alone
+                && row.affinity.is_whole() =>
+        {
+            Ok(agreed(row.clone(), tight))
+        }
         (Ok(spaced), Ok(tight)) => Ok(choose(spaced, tight)),
         (Ok(row), _) | (_, Ok(row)) => Ok(row),
         (Err(fault), _) => alone.or(Err(fault)),
@@ -109,17 +117,20 @@ pub fn read(lines: &[&str], header: &Header, is_gpu: bool) -> Result<Row, Fault>
 
 fn choose(spaced: Row, tight: Row) -> Row {
     match (spaced.affinity.fields, tight.affinity.fields) {
-        (Fields::Whole, Fields::Whole) if spaced != tight => {}
-        (Fields::Whole, _) => return spaced,
-        (_, Fields::Whole) => return tight,
-        _ => {}
+        (Fields::Whole, Fields::Whole) => agreed(spaced, tight),
+        (Fields::Whole, _) => spaced,
+        (_, Fields::Whole) => tight,
+        _ => agreed(spaced, tight),
     }
-    let cells = spaced.cells.iter().zip(&tight.cells);
+}
+
+fn agreed(one: Row, other: Row) -> Row {
+    let cells = one.cells.iter().zip(&other.cells);
     Row {
         cells: cells
             .map(|(a, b)| if a == b { *a } else { Cell::Fused })
             .collect(),
-        affinity: spaced.affinity.agreed(tight.affinity),
+        affinity: one.affinity.agreed(other.affinity),
     }
 }
 
