@@ -105,6 +105,7 @@ fn the_way_a_file_was_saved_changes_nothing() {
             utf16(u16::to_le_bytes),
             utf16(u16::to_be_bytes),
             windows.clone().into(),
+            format!("```text\n{clean}\n```\n").into(),
             format!("\n\n{clean}\n\n").into(),
         ] {
             assert_eq!(show(saved), show(clean));
@@ -186,6 +187,24 @@ fn input_past_a_limit_is_refused() {
     assert_refused(
         NCCL.replace("count=\"12\"", "count=\"4000000000\""),
         "limit of 128 NVLinks",
+    );
+    let wide = format!(
+        r#"<topology><object cpuset="{}">"#,
+        ["ffffffff"; 2048].join(",")
+    );
+    assert_refused(
+        format!(
+            "{wide}{}</object></topology>",
+            r#"<object type="Core"/>"#.repeat(400)
+        ),
+        "CPU sets add up",
+    );
+    assert_refused(
+        HWLOC.replace(
+            "</topology>",
+            &format!("{}</topology>", "<distances2/>".repeat(64)),
+        ),
+        "limit of 64 distance matrices",
     );
     let gpus: String = (0..200)
         .map(|bus| format!("<pci busid=\"0000:{bus:02x}:00.0\"><gpu/></pci>"))

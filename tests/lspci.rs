@@ -121,6 +121,13 @@ fn a_line_whose_branch_was_filtered_out_hangs_from_nothing() {
     assert_eq!(function(&text, "0000:04:00.0")["parent"], Value::Null);
     assert_eq!(function(&text, "0000:82:00.0")["parent"], Value::Null);
     assert_unseen(&text, "the tree lacks lines");
+
+    // The third line is in the first root bus's column, but may be another's.
+    let text = r" +-[0000:40]-+-01.0-[41]----00.0  10de:2235
+ |           +-02.0-[42]----00.0  10de:2235
+ |           +-03.0-[61]----00.0  10de:2235
+             \-01.0-[81]----00.0  10de:2235";
+    assert!(first_row(text).starts_with("GPU1=PHB GPU2=[PIX,PXB,PHB,NODE,SYS]"));
 }
 
 #[test]

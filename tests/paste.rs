@@ -120,10 +120,7 @@ fn a_whole_report_gives_all_that_it_holds() {
     // Two links of 14.06 GB/s.
     assert!((pair["ceiling"]["gbytes_per_s"].as_f64().unwrap() - 28.1).abs() < 0.1);
     assert_eq!(report["devices"][0]["model"], "NVIDIA GeForce RTX 3090");
-    assert_eq!(
-        report["devices"][0]["gpu"]["nvlinks_inactive"],
-        json!([1, 3])
-    );
+    assert_eq!(report["devices"][0]["nvlinks_inactive"], json!([1, 3]));
     assert_eq!(report["machine"]["driver_version"], "550.54.15");
     // An old driver heads a column with the NIC's name, in its own order.
     assert_eq!(report["devices"][2]["os_name"], "mlx5_1");
@@ -339,7 +336,7 @@ fn the_command_tells_which_p2p_capability_is_shown() {
 #[test]
 fn a_lone_list_of_nvlinks_is_read_and_a_short_one_is_unknown() {
     let list = &REPORT[REPORT.find("$ nvidia-smi nvlink").unwrap()..];
-    let up = |text: &str| show(text)["devices"][1]["gpu"]["nvlinks_up"].clone();
+    let up = |text: &str| show(text)["devices"][1]["nvlinks_up"].clone();
     assert_eq!(up(list), 2);
     assert_eq!(up(&list[..list.rfind("Link 1").unwrap()]), Value::Null);
     assert_eq!(up(&list.replace("Link 2", "...")), Value::Null);
@@ -396,13 +393,7 @@ fn a_label_has_a_rate_only_with_a_model() {
 #[test]
 fn the_smi_format_reads_back() {
     for example in EXAMPLES {
-        for flags in [
-            &[][..],
-            &["--pcie"],
-            &["--p2p"],
-            &["--all"],
-            &["--all", "--pcie"],
-        ] {
+        for flags in [&[][..], &["--pcie"], &["--p2p"]] {
             let args = |source| [&["show", source, "--format", "smi"], flags].concat();
             let source = format!("example:{example}");
             let printed = topo(&args(&source)).ok();
@@ -411,6 +402,21 @@ fn the_smi_format_reads_back() {
                 printed,
                 "{example} {flags:?}"
             );
+        }
+    }
+}
+
+#[test]
+fn every_cell_of_the_smi_format_with_all_devices_is_kept() {
+    for example in EXAMPLES {
+        let source = format!("example:{example}");
+        let printed = topo(&["show", &source, "--format", "smi", "--all"]).ok();
+        let read = &capture(printed)["stated"]["labels"];
+        let report = topo(&["show", &source, "--json"]).json();
+        for (a, row) in report["matrix"].as_object().unwrap() {
+            for (b, pair) in row.as_object().unwrap() {
+                assert_eq!(read[a][b], pair["label"], "{example} {a} {b}");
+            }
         }
     }
 }

@@ -9,6 +9,12 @@ use crate::units::{CpuSet, NumaId, PciAddress, PciClass, PciId, RootBus};
 use roxmltree::Node;
 use std::collections::HashMap;
 
+/// Each object holds or inherits a set of CPUs. This bounds their total size, which for a host
+/// with 1,024 CPUs and 2,000 PCI functions is at most about a tenth of it.
+const CPU_MENTION_LIMIT: usize = 20_000_000;
+/// Real files have one for each kind of distance.
+const MATRIX_LIMIT: usize = 64;
+
 pub fn read(topology: Node) -> Result<Capture, ImportError> {
     let major = topology
         .attribute("version")
@@ -31,6 +37,7 @@ pub fn read(topology: Node) -> Result<Capture, ImportError> {
         capture: Capture::new(Source::HwlocXml),
         bit_types: major == "3",
         objects: HashMap::new(),
+        cpu_mentions: 0,
     };
     reader.object(machine, &Place::default())?;
     // Version 3 moved the host's facts from the machine to the top.
@@ -44,10 +51,16 @@ pub fn read(topology: Node) -> Result<Capture, ImportError> {
     (host.firmware, host.cpu.arch) = (fact("DMIBIOSVersion"), fact("Architecture"));
     reader.capture.numa.sort_by_key(|node| node.id);
     reader.old_latencies(machine);
-    for matrix in topology
+    let matrices = topology
         .children()
-        .filter(|node| node.tag_name().name().starts_with("distances2"))
-    {
+        .filter(|node| node.tag_name().name().starts_with("distances2"));
+    for (position, matrix) in matrices.enumerate() {
+        if position == MATRIX_LIMIT {
+            return Err(xml::fault(
+                matrix,
+                format!("more than the limit of {MATRIX_LIMIT} distance matrices"),
+            ));
+        }
         reader.distances(matrix)?;
     }
     Ok(reader.capture)
@@ -75,6 +88,7 @@ struct Reader<'a> {
     bit_types: bool,
     /// The PCI function behind each object that a distance matrix can name.
     objects: HashMap<&'a str, PciAddress>,
+    cpu_mentions: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -85,6 +99,20 @@ impl<'a> Reader<'a> {
                 xml::read(object, "nodeset", CpuSet::from_mask)?.filter(|nodes| nodes.len() == 1);
             place.numa = nodes.and_then(|nodes| nodes.first()).map(NumaId);
             place.cpus = Some(cpus);
+        }
+        self.cpu_mentions += [&above.cpus, &place.cpus]
+            .into_iter()
+            .flatten()
+            .map(CpuSet::len)
+            .max()
+            .unwrap_or(0);
+        if self.cpu_mentions > CPU_MENTION_LIMIT {
+            return Err(xml::fault(
+                object,
+                format!(
+                    "the objects' CPU sets add up to more than the limit of {CPU_MENTION_LIMIT} CPUs"
+                ),
+            ));
         }
         let cpus = || place.cpus.clone().unwrap_or_default();
         match object.attribute("type").unwrap_or_default() {
@@ -325,6 +353,15 @@ impl<'a> Reader<'a> {
                 .collect();
             self.set_distances(&ids, &values);
             return Ok(());
+        }
+        if members.len() > limits::DEVICES {
+            return Err(xml::fault(
+                matrix,
+                format!(
+                    "an NVLink matrix has more than the limit of {} devices",
+                    limits::DEVICES
+                ),
+            ));
         }
         let peers: Vec<_> = members.iter().map(|member| self.peer(member)).collect();
         for (position, row) in values.chunks(members.len()).enumerate() {

@@ -21,6 +21,7 @@ const FORMATS: &str = "topo reads its own captures, hwloc XML, NCCL topology XML
 
 /// Reads one host from decoded text.
 pub fn host(text: &str) -> Result<Capture, ImportError> {
+    let text = unfenced(text).unwrap_or(text);
     let capture = if json::looks_like(text) {
         match json::capture(text) {
             // A log line, or an issue tracker's answer, can hold a paste in a string.
@@ -35,6 +36,13 @@ pub fn host(text: &str) -> Result<Capture, ImportError> {
     };
     capture.validate().map_err(ImportError::new)?;
     Ok(capture)
+}
+
+/// The inside of a text that is one Markdown code block. Its lines keep their numbers.
+fn unfenced(text: &str) -> Option<&str> {
+    let inside = text.trim_end().strip_prefix("```")?.strip_suffix("```")?;
+    let inside = inside.trim_start_matches(|c: char| c.is_ascii_lowercase());
+    (!inside.contains("```")).then_some(inside)
 }
 
 fn from_xml(text: &str) -> Result<Capture, ImportError> {

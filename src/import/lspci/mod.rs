@@ -10,6 +10,8 @@ use crate::units::{PciAddress, PciClass, RootBus};
 use list::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+/// From a bare `-00.0` to the deepest tree behind a long log prefix.
+const LINE_BYTES: std::ops::Range<usize> = 5..4096;
 const HOST_BRIDGE: PciClass = PciClass(0x0600);
 
 /// Reads cleaned text. Nothing, if it has no line of lspci's.
@@ -18,7 +20,7 @@ pub fn read(text: &str) -> Result<Option<Capture>, ImportError> {
         let numbered = (1..).zip(text.split('\n'));
         let parts =
             numbered.flat_map(|(number, line)| line.split('\r').map(move |part| (number, part)));
-        parts.filter(|line| line.1.len() >= "-00.0".len())
+        parts.filter(|line| LINE_BYTES.contains(&line.1.len()))
     };
     // One pass over a large log costs less than one for each of its lines.
     if !super::text::pattern!(r"[:-][01][0-9a-f]\.[0-7][ -]").is_match(text) {

@@ -1,6 +1,7 @@
 //! The end of a GPU's row: CPU Affinity, NUMA Affinity and GPU NUMA ID.
 
 use super::row::is_gap;
+use crate::capture::limits;
 use crate::units::{CpuSet, NumaId, parse_numa_list};
 
 /// The most spaces that a tab becomes.
@@ -157,7 +158,14 @@ fn assign(fields: &[&str], fit: Fields) -> Option<Affinity> {
     };
     Some(Affinity {
         cpus: given(0).map(str::parse).transpose().ok()?,
-        numa: given(1).map(parse_numa_list).transpose().ok()?,
+        numa: match given(1) {
+            Some(list) => Some(
+                parse_numa_list(list)
+                    .ok()
+                    .filter(|nodes| nodes.len() <= limits::NUMA_NODES)?,
+            ),
+            None => None,
+        },
         // With MIG, a GPU's memory is several nodes.
         memory_node: given(2).and_then(|node| node.parse().ok()).map(NumaId),
         fields: fit,

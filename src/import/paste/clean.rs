@@ -10,7 +10,7 @@ pub fn clean(text: &str) -> String {
         r"(?:\x1b|\u{fffd}|␛|←|\^\[|\\(?:x1[bB]|u001[bB]|033|e)|#033|<0x1[bB]>)\[[0-9;?]*[A-Za-z]|\??\[[0-9;]{1,12}m|\x1b\(B"
     );
     let markup = pattern!(
-        r"(?i)</?(?:b|u|p|br|em|strong|code|pre|t[dhr]|thead|tbody|table|span|div)(?: [^<>\n]{0,200})?/?>|&(?:nbsp|[lg]t|#9|#160);|\\[_|]|\*\*|`"
+        r"(?i-u)</?(?:b|u|p|br|em|strong|code|pre|t[dhr]|thead|tbody|table|span|div)(?: [a-z-]+=[ -;=?-~]*)?/?>|&(?:nbsp|[lg]t|#9|#160);|\\[_|]|\*\*|`"
     );
     let text = colour.replace_all(text, "");
     let text = markup.replace_all(&text, |found: &regex::Captures| {

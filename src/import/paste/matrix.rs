@@ -90,7 +90,7 @@ pub fn find(text: &str) -> Result<Vec<Result<Matrix, Broken>>, ImportError> {
         done = start.end();
     }
     if found.is_empty()
-        && let Some(header) = pattern!(r"GPU0[^\n]{0,8000}CPU Affinity").find(text)
+        && let Some(header) = pattern!(r"GPU0[ \t|][\t -~]*CPU Affinity").find(text)
     {
         found.push(Err(Broken {
             error: ImportError::at_line(
