@@ -206,6 +206,17 @@ fn input_past_a_limit_is_refused() {
         ),
         "limit of 64 distance matrices",
     );
+    let with_gpus = |gpus: String| {
+        format!(r#"{{"schema":"topo.capture/1","origin":{{"source":"probe"}},"gpus":[{gpus}]}}"#)
+    };
+    assert_refused(
+        with_gpus("{},".repeat(500_000) + "{}"),
+        "limit of 500000 JSON objects",
+    );
+    assert_refused(
+        with_gpus(json!({ "name": "A".repeat(1025) }).to_string()),
+        "limit of 1024 bytes",
+    );
     let gpus: String = (0..200)
         .map(|bus| format!("<pci busid=\"0000:{bus:02x}:00.0\"><gpu/></pci>"))
         .collect();

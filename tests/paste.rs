@@ -154,7 +154,7 @@ fn a_broken_matrix_is_refused_with_its_row() {
         ),
         (
             MATRIX.replacen("\tNIC1", "", 1),
-            "row GPU0 has more cells than the 5 devices",
+            "row GPU0 has more cells than the header's 5",
         ),
         (
             MATRIX.split_once('\n').unwrap().1.to_owned(),

@@ -4,12 +4,20 @@ use super::ImportError;
 use crate::capture::{Capture, SCHEMA_FAMILY, VERSION};
 use serde::Deserialize;
 
+/// Two bytes of `{}` become hundreds in memory, before any count can be checked.
+const OBJECT_LIMIT: usize = 500_000;
+
 pub fn looks_like(text: &str) -> bool {
     let body = text.trim_start().strip_prefix('{').map(str::trim_start);
     body.is_some_and(|body| body.is_empty() || body.starts_with(['"', '}']))
 }
 
 pub fn capture(text: &str) -> Result<Capture, ImportError> {
+    if text.len() > OBJECT_LIMIT && text.matches('{').nth(OBJECT_LIMIT).is_some() {
+        return Err(ImportError::new(format!(
+            "more than the limit of {OBJECT_LIMIT} JSON objects"
+        )));
+    }
     // Tracking the path costs time, so it waits until there is an error to explain.
     let Ok(capture) = serde_json::from_str::<Capture>(text) else {
         return Err(explain(text));

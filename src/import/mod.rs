@@ -17,6 +17,7 @@ pub use error::ImportError;
 
 use crate::capture::{Capture, Topic};
 
+const NAME_LIMIT: usize = 1024;
 const FORMATS: &str = "topo reads its own captures, hwloc XML, NCCL topology XML, and text with the output of `nvidia-smi topo -m`, `topo -p2p`, `nvlink -s`, `lspci -tv` or `lspci -vv`";
 
 /// Reads one host from decoded text.
@@ -35,7 +36,22 @@ pub fn host(text: &str) -> Result<Capture, ImportError> {
             .ok_or_else(|| ImportError::new(format!("not a format that topo knows; {FORMATS}")))?
     };
     capture.validate().map_err(ImportError::new)?;
+    check_names(&capture)?;
     Ok(capture)
+}
+
+/// A product's name is searched for every model that topo knows.
+fn check_names(capture: &Capture) -> Result<(), ImportError> {
+    let gpus = capture.gpus.iter().map(|gpu| &gpu.name);
+    let mut names = gpus
+        .chain(capture.pci.iter().map(|function| &function.description))
+        .flatten();
+    match names.find(|name| name.len() > NAME_LIMIT) {
+        Some(name) => Err(ImportError::new(format!(
+            "the product name \"{name:.40}...\" is longer than the limit of {NAME_LIMIT} bytes"
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// The inside of a text that is one Markdown code block. Its lines keep their numbers.

@@ -36,15 +36,15 @@ pub fn read(text: &str) -> Result<Option<Capture>, ImportError> {
     }
     let mut capture = Capture::new(Source::Lspci);
     let entries = distinct(entries, &mut capture);
-    let mut functions = placed(&entries);
-    add_tree(&mut functions, tree, &mut capture);
-    if functions.len() > limits::PCI_FUNCTIONS {
+    if entries.len().max(tree.functions.len()) > limits::PCI_FUNCTIONS {
         let cause = format!(
             "more than the limit of {} PCI functions",
             limits::PCI_FUNCTIONS
         );
         return Err(ImportError::new(cause));
     }
+    let mut functions = placed(&entries);
+    add_tree(&mut functions, tree, &mut capture);
     if functions
         .values()
         .all(|function| function.vendor.is_none() && function.description.is_none())

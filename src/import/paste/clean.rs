@@ -10,7 +10,7 @@ pub fn clean(text: &str) -> String {
         r"(?:\x1b|\u{fffd}|␛|←|\^\[|\\(?:x1[bB]|u001[bB]|033|e)|#033|<0x1[bB]>)\[[0-9;?]*[A-Za-z]|\??\[[0-9;]{1,12}m|\x1b\(B"
     );
     let markup = pattern!(
-        r"(?i-u)</?(?:b|u|p|br|em|strong|code|pre|t[dhr]|thead|tbody|table|span|div)(?: [a-z-]+=[ -;=?-~]*)?/?>|&(?:nbsp|[lg]t|#9|#160);|\\[_|]|\*\*|`"
+        r"(?i-u)</?(?:b|u|p|br|em|strong|code|pre|t[dhr]|thead|tbody|table|span|div)(?: [a-z-]+=[ -;=?-~]*)?/?>|&(?:nbsp|[lg]t|#9|#160);|\\[_|]|\*\*+"
     );
     let text = colour.replace_all(text, "");
     let text = markup.replace_all(&text, |found: &regex::Captures| {
@@ -19,7 +19,7 @@ pub fn clean(text: &str) -> String {
             "\\|" => "|",
             "&lt;" => "<",
             "&gt;" => ">",
-            "**" => "",
+            stars if stars.starts_with('*') => "",
             "</tr>" | "</p>" | "</div>" => "\r",
             tag if tag.starts_with("<br") => "\r",
             _ => " ",
@@ -41,6 +41,7 @@ fn unquote(text: &str) -> Cow<'_, str> {
 
 fn plain(character: char) -> Option<char> {
     match character {
+        '`' => Some(' '),
         '\t' | '\n' | '\r' | ' '..='~' => Some(character),
         '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => None,
         '\u{2010}'..='\u{2014}' | '\u{2212}' => Some('-'),

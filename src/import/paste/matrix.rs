@@ -244,7 +244,7 @@ impl<'a> Site<'a> {
             }
             Ok(_) => format!("row {name} has no X in its own column, so its cells have shifted"),
             Err(Fault::Long) => format!(
-                "row {name} has more cells than the {count} devices of the header, which may be cut off"
+                "row {name} has more cells than the header's {count}; the header may be cut off"
             ),
             Err(Fault::Short(found, word)) if word.is_empty() => {
                 format!("the matrix is cut off: row {name} has {found} of its {count} cells")
