@@ -20,7 +20,7 @@ fn released_captures_open_whole() {
     }
     let labels = RELEASED
         .map(|path| topo(&["--json", path]).json()["matrix"]["GPU0"]["GPU1"]["label"].clone());
-    assert_eq!(labels, ["NV18", "NV12"]);
+    assert_eq!(labels, ["NV18", "NV2"]);
 }
 
 #[test]
