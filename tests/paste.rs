@@ -393,7 +393,13 @@ fn a_label_has_a_rate_only_with_a_model() {
 #[test]
 fn the_smi_format_reads_back() {
     for example in EXAMPLES {
-        for flags in [&[][..], &["--pcie"], &["--p2p"]] {
+        for flags in [
+            &[][..],
+            &["--pcie"],
+            &["--p2p"],
+            &["--all"],
+            &["--all", "--pcie"],
+        ] {
             let args = |source| [&["show", source, "--format", "smi"], flags].concat();
             let source = format!("example:{example}");
             let printed = topo(&args(&source)).ok();
@@ -419,4 +425,14 @@ fn every_cell_of_the_smi_format_with_all_devices_is_kept() {
             }
         }
     }
+}
+
+#[test]
+fn a_lone_nvlink_p2p_matrix_shows_its_statuses() {
+    let text = "$ nvidia-smi topo -p2p n\n\tGPU0\tGPU1\nGPU0\tX\tNS\nGPU1\tNS\tX\n";
+    let shown = common::piped(&["show", "-"], text).ok();
+    assert!(
+        shown.contains("NS  peer access over NVLink: not supported"),
+        "{shown}"
+    );
 }

@@ -74,6 +74,7 @@ fn pair(topology: &Topology, a: &Device, b: &Device) -> Pair {
         pcie_candidates: open(&pcie),
         driver_label: classify::driver_label(topology, a, b),
         p2p: topology.p2p(a, b),
+        p2p_nvlink: topology.pair(a, b).and_then(|pair| pair.p2p_nvlink),
         ceiling: route::between(topology, a, b, Links::All),
     }
 }
@@ -88,13 +89,11 @@ pub fn label_for(topology: &Topology, a: &Device, b: &Device, links: Links) -> L
 fn classes(topology: &Topology, links: Links) -> Vec<PathClass> {
     let peers = topology
         .gpu_pairs()
-        .map(|(a, b)| (PathKind::GpuToGpu, a, Some(b)));
+        .map(|(a, b)| (PathKind::Peer, a, Some(b)));
     let nics = nics::nearest(topology)
         .into_iter()
-        .map(|(gpu, nic)| (PathKind::GpuToNic, gpu, Some(nic)));
-    let memories = topology
-        .gpus()
-        .map(|gpu| (PathKind::GpuToMemory, gpu, None));
+        .map(|(gpu, nic)| (PathKind::Nic, gpu, Some(nic)));
+    let memories = topology.gpus().map(|gpu| (PathKind::Memory, gpu, None));
     let mut classes: Vec<PathClass> = Vec::new();
     for (kind, gpu, other) in peers.chain(nics).chain(memories) {
         let (from, to) = (

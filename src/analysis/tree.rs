@@ -91,7 +91,14 @@ impl Walker<'_> {
                 ..
             } => {
                 branch.kind = BranchKind::Switch;
-                branch.description = format!("switch {}", function.map(ids).unwrap_or_default())
+                // A PCIe-to-PCI bridge has devices straight under it, and no ports.
+                let is_switch = function.is_some_and(|f| f.role == Some(PortRole::WholeSwitch))
+                    || topology
+                        .children(node)
+                        .iter()
+                        .any(|port| topology.function_of_node(*port).is_some());
+                let what = if is_switch { "switch" } else { "bridge" };
+                branch.description = format!("{what} {}", function.map(ids).unwrap_or_default())
                     .trim()
                     .to_owned();
                 branch.children = self.below(node, None);

@@ -33,7 +33,6 @@ impl DriverError {
     pub const GPU_LOST: Self = Self(15);
     /// Control groups keep the caller from the GPU.
     pub const BLOCKED: Self = Self(17);
-    pub const UNKNOWN: Self = Self(999);
 
     pub fn describe(self) -> String {
         let text = match self.0 {

@@ -269,6 +269,14 @@ pub struct Stated {
     pub pcie_labels: LabelMatrix,
 }
 
+impl Stated {
+    /// The drives of a matrix that `topo show --all --format smi` printed.
+    pub fn drives(&self) -> impl Iterator<Item = &String> {
+        let only_pcie = (self.pcie_labels.keys()).filter(|name| !self.labels.contains_key(*name));
+        (self.labels.keys().chain(only_pcie)).filter(|name| name.starts_with("NVME"))
+    }
+}
+
 /// Something that was not seen, and why.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gap {

@@ -73,7 +73,8 @@ impl Capture {
             .iter()
             .filter(|f| f.is_of_interest() && f.physical_function.is_none());
         let rdma: usize = self.pci.iter().map(|function| function.rdma.len()).sum();
-        let stated = self.stated.as_ref().map_or(0, |stated| stated.nics.len());
+        let stated =
+            (self.stated.as_ref()).map_or(0, |stated| stated.nics.len() + stated.drives().count());
         at_most(
             "devices",
             on_pci.count().max(rdma) + stated,

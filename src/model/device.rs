@@ -78,8 +78,6 @@ impl Device {
 
 #[derive(Debug, Clone, Default)]
 pub struct Gpu {
-    /// The N of its name.
-    pub number: u32,
     /// Its row in the hardware table, unless its links contradict that row.
     pub spec: Option<&'static GpuModel>,
     /// None where the source says nothing of NVLink.

@@ -101,6 +101,9 @@ pub(super) fn devices(capture: &Capture, locator: &Locator) -> Vec<Device> {
         list.add(format!("NVME{number}"), Some(function), Kind::Nvme)
             .os_name = capture.pci[function].drive.clone();
     }
+    for name in capture.stated.iter().flat_map(capture::Stated::drives) {
+        list.add(name.clone(), None, Kind::Nvme);
+    }
     list.devices
 }
 
@@ -197,7 +200,6 @@ impl List<'_> {
                 .and_then(GpuModel::by_id)
                 .or_else(|| GpuModel::by_name(name.as_ref()?));
             let gpu = Gpu {
-                number,
                 spec,
                 busy: record.and_then(is_busy),
                 record: position,

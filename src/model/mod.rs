@@ -11,4 +11,4 @@ mod topology;
 
 pub use device::{Device, DeviceId, Gpu, Kind, Nic, NvPeer, NvPort};
 pub use link::{Link, PcieLink, Reading};
-pub use topology::{Endpoint, LinkId, Node, NodeId, Topology, UnknownDevice};
+pub use topology::{Endpoint, LinkId, Node, NodeId, Topology};

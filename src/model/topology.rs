@@ -143,13 +143,6 @@ impl Topology {
         self.pcie_links(device).next().map(|link| link.1)
     }
 
-    /// The devices whose way to the host crosses a link.
-    pub fn behind(&self, link: LinkId) -> impl Iterator<Item = &Device> {
-        self.devices
-            .iter()
-            .filter(move |device| self.climb(device.node).any(|crossed| crossed == link))
-    }
-
     pub fn function_of_node(&self, node: NodeId) -> Option<&PciFunction> {
         match self.node(node) {
             Node::Function { position, .. } => Some(&self.capture.pci[position]),

@@ -148,7 +148,7 @@ fn details(hop: &Hop) -> String {
         .map(|rate| format!("reported as {rate}"));
     let now = known("at", pcie.negotiated).map(|now| {
         if pcie.counted != pcie.negotiated && pcie.ceiling.is_some() {
-            format!("{now} while idle, counted as {}", pcie.counted)
+            format!("{now} but taken as idle, so counted as {}", pcie.counted)
         } else {
             now
         }

@@ -72,7 +72,7 @@ pub fn text(show: &Show, view: View, screen: Screen) -> String {
     let pairs = || show.matrix.values().flat_map(|row| row.values());
     let unlabelled =
         show.subject.source == Source::Paste && pairs().all(|pair| pair.label.is_none());
-    let has_p2p = pairs().any(|pair| pair.p2p.is_some());
+    let has_p2p = pairs().any(|pair| pair.p2p.or(pair.p2p_nvlink).is_some());
     let has_links = gpus.iter().any(|device| {
         device
             .gpu
@@ -111,7 +111,7 @@ pub fn text(show: &Show, view: View, screen: Screen) -> String {
 
 fn cell(pair: &Pair, view: View, legend: &mut Legend) -> Cell {
     let labels = view.labels(pair);
-    let (mut text, meaning, tone) = match (view.cells, pair.p2p, &labels[..]) {
+    let (mut text, meaning, tone) = match (view.cells, pair.p2p.or(pair.p2p_nvlink), &labels[..]) {
         (Cells::P2p, Some(status), _) => {
             let tone = if status.is_refused() {
                 Tone::Caution
@@ -120,7 +120,15 @@ fn cell(pair: &Pair, view: View, legend: &mut Legend) -> Cell {
             };
             (
                 status.to_string(),
-                format!("peer access: {}", status.meaning()),
+                format!(
+                    "peer access{}: {}",
+                    if pair.p2p.is_none() {
+                        " over NVLink"
+                    } else {
+                        ""
+                    },
+                    status.meaning()
+                ),
                 tone,
             )
         }
@@ -202,7 +210,10 @@ fn matrix(page: &mut Page, show: &Show, gpus: &[&Device], view: View) {
             cells,
         });
     };
-    if view.cells != Cells::P2p {
+    let placed = gpus
+        .iter()
+        .any(|gpu| gpu.cpus.is_some() || gpu.numa.is_some());
+    if view.cells != Cells::P2p && placed {
         affinity("CPUs", &|gpu| gpu.cpus.as_ref().map(ToString::to_string));
         affinity("NUMA", &|gpu| gpu.numa.as_deref().map(numa_list));
         let memory_node = |device: &Device| {
@@ -247,6 +258,9 @@ fn matrix(page: &mut Page, show: &Show, gpus: &[&Device], view: View) {
     if !named.is_empty() {
         page.hanging("  ", Tone::Plain, &named.join("  "));
     }
+    if view.cells != Cells::P2p && !placed {
+        page.hanging("  ", Tone::Plain, "CPU and NUMA affinity are unknown.");
+    }
 }
 
 fn nvlink_table(page: &mut Page, gpus: &[&Device]) {
@@ -279,15 +293,15 @@ fn nvlink_table(page: &mut Page, gpus: &[&Device]) {
 }
 
 fn whom(class: &PathClass, gpus: usize) -> String {
-    let labels = if class.labels.is_empty() {
+    let labels = if class.labels.iter().all(|label| label == "?") {
         String::new()
     } else {
         format!(" ({})", class.labels.join(", "))
     };
     let who = match (class.kind, class.paths.len()) {
-        (PathKind::GpuToGpu, 1) => class.paths[0].join("-"),
-        (PathKind::GpuToGpu, pairs) if pairs == gpus * (gpus - 1) / 2 => "all pairs".to_owned(),
-        (PathKind::GpuToGpu, pairs) => format!("{pairs} pairs"),
+        (PathKind::Peer, 1) => class.paths[0].join("-"),
+        (PathKind::Peer, pairs) if pairs == gpus * (gpus - 1) / 2 => "all pairs".to_owned(),
+        (PathKind::Peer, pairs) => format!("{pairs} pairs"),
         (_, paths) if paths == gpus && gpus > 1 => "all GPUs".to_owned(),
         _ => names::devices(class.paths.iter().map(|path| &path[0])),
     };
@@ -306,14 +320,24 @@ fn ceilings(page: &mut Page, show: &Show, gpus: usize) {
             "No ceilings: a label alone gives no GB/s. Name the GPU with --gpu-model."
         });
     }
+    let mut causes: Vec<_> = show
+        .ceilings
+        .iter()
+        .map(|class| (class.ceiling, &class.limit))
+        .collect();
+    causes.dedup();
+    if let [(None, cause)] = causes[..] {
+        page.gap();
+        return page.paragraph(&format!("No ceilings: {cause}."));
+    }
     page.heading("Ceilings, GB/s one way");
     let mut last = None;
     for class in &show.ceilings {
         let kind = match class.kind {
             _ if last == Some(class.kind) => "",
-            PathKind::GpuToGpu => "GPU to GPU",
-            PathKind::GpuToNic => "GPU to its NIC",
-            PathKind::GpuToMemory => "GPU to memory",
+            PathKind::Peer => "GPU to GPU",
+            PathKind::Nic => "GPU to its NIC",
+            PathKind::Memory => "GPU to memory",
         };
         last = Some(class.kind);
         let figure = class

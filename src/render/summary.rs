@@ -48,11 +48,9 @@ fn joined(parts: impl IntoIterator<Item = Option<String>>) -> String {
 pub fn machine(page: &mut Page, machine: &Machine, devices: &[Device]) {
     let of_kind = |kind| devices.iter().filter(move |device| device.kind == kind);
     let has_gpus = of_kind(DeviceKind::Gpu).next().is_some();
-    let gpus = tally(of_kind(DeviceKind::Gpu).map(|gpu| {
-        gpu.model
-            .clone()
-            .unwrap_or("GPU of unknown model".to_owned())
-    }));
+    let gpus = tally(
+        of_kind(DeviceKind::Gpu).map(|gpu| gpu.model.clone().unwrap_or("unknown model".to_owned())),
+    );
     let mig: Vec<_> = devices
         .iter()
         .filter(|device| device.gpu.as_ref().is_some_and(|gpu| gpu.mig == Some(true)))
@@ -66,7 +64,7 @@ pub fn machine(page: &mut Page, machine: &Machine, devices: &[Device]) {
                 Some("Ethernet") => "RoCE",
                 Some(layer) => layer,
                 None if nic.rdma => "RDMA",
-                None => "without RDMA",
+                None => "non-RDMA",
             };
             let state = if nic.active == Some(false) {
                 Some("down".to_owned())
@@ -161,12 +159,11 @@ fn nvlink(machine: &Machine, devices: &[Device]) -> String {
     let mut counts: Vec<_> = devices
         .iter()
         .filter_map(|device| device.gpu.as_ref()?.nvlinks_up)
-        .filter(|links| *links > 0)
         .collect();
     counts.sort_unstable();
     counts.dedup();
     let links = match counts[..] {
-        [] => None,
+        [] | [0] => None,
         [links] => Some(format!("{} a GPU", names::count(links, "link"))),
         [least, .., most] => Some(format!("{least} to {most} links a GPU")),
     };
@@ -203,7 +200,7 @@ pub fn not_seen(page: &mut Page, gaps: &[NotSeen]) {
     for gap in gaps {
         let devices = match gap.devices.len() {
             0 => String::new(),
-            _ if gap.devices[0].starts_with("GPU") => {
+            _ if gap.devices[0].starts_with(char::is_uppercase) => {
                 format!(" ({})", names::devices(&gap.devices))
             }
             _ => format!(" ({})", names::some_of(&gap.devices, 3)),

@@ -134,7 +134,7 @@ fn link_text(link: &PcieState, kind: BranchKind) -> String {
         notes.extend(
             link.negotiated
                 .generation
-                .map(|now| format!("now {now}, not under load")),
+                .map(|now| format!("now {now}, taken as idle")),
         );
     }
     let above = |most: LinkMode| {

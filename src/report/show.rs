@@ -38,15 +38,20 @@ pub struct Pair {
     pub driver_label: Option<Label>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub p2p: Option<P2pStatus>,
+    /// Whether peer access can use NVLink. A refusal leaves PCIe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p2p_nvlink: Option<P2pStatus>,
     pub ceiling: Option<Ceiling>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
 pub enum PathKind {
-    GpuToGpu,
-    GpuToNic,
-    GpuToMemory,
+    #[serde(rename = "gpu-to-gpu")]
+    Peer,
+    #[serde(rename = "gpu-to-nic")]
+    Nic,
+    #[serde(rename = "gpu-to-memory")]
+    Memory,
 }
 
 /// Paths of one kind that have the same ceiling for the same reason.

@@ -130,13 +130,6 @@ impl Ceiling {
             self.rate.figure()
         )
     }
-
-    pub fn scaled(self, factor: f64) -> Self {
-        Self {
-            rate: self.rate.scaled(factor),
-            ..self
-        }
-    }
 }
 
 impl fmt::Display for Ceiling {

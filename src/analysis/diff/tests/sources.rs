@@ -29,7 +29,7 @@ fn paste(capture: &Capture) -> Capture {
         stated.labels.insert(row.name.clone(), cells.collect());
         match row.gpu() {
             Some(gpu) => paste.gpus.push(Gpu {
-                index: Some(gpu.number),
+                index: device.name[3..].parse().ok(),
                 numa_affinity: row.numa.clone(),
                 ..Gpu::default()
             }),
