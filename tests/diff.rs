@@ -153,3 +153,25 @@ fn bad_sources_are_refused_by_name() {
         assert!(said.contains(cause), "{said}");
     }
 }
+
+#[test]
+fn the_nics_tell_which_gpu_a_paste_lacks() {
+    let mut machine = common::capture("dgx-h100");
+    let gone = machine["gpus"].as_array_mut().unwrap().remove(1)["address"].take();
+    machine["pci"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|function| function["address"] != gone);
+    for (index, gpu) in machine["gpus"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .enumerate()
+    {
+        gpu["index"] = index.into();
+    }
+    let paste = common::piped(&["show", "-", "--format", "smi"], machine.to_string()).ok();
+    let diff = common::piped(&["diff", "example:dgx-h100", "-", "--json"], paste).json();
+    assert_eq!(diff["changes"].as_array().unwrap().len(), 1, "{diff}");
+    assert_eq!(diff["changes"][0]["devices"][0], "GPU1");
+}

@@ -215,3 +215,20 @@ fn a_rank_keeps_its_view_of_the_gpus() {
             .contains("no local rank")
     );
 }
+
+#[test]
+fn a_faulty_gpu_and_one_with_a_slow_nic_are_passed_over() {
+    let mut machine = capture("dgx-h100");
+    machine["gpus"][0]["fabric"]["state"] = json!(2);
+    function(&mut machine, "/rdma/0/name", "mlx5_1")["rdma"][0]["ports"][0]["mbits_per_s"] =
+        json!(100_000);
+    assert_eq!(
+        variable(&machine, "--count 2", "CUDA_VISIBLE_DEVICES"),
+        "2,3"
+    );
+    assert!(
+        place(&machine, "--gpus 0")
+            .ok()
+            .contains("warning: fabric-not-ready")
+    );
+}

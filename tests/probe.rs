@@ -235,3 +235,22 @@ fn a_thousand_virtual_functions_do_not_stop_the_probe() {
             .contains("1000 RDMA devices of virtual functions")
     );
 }
+
+#[test]
+fn a_card_that_reads_as_all_ones_is_a_finding_and_a_change() {
+    let tree = Tree::server();
+    let golden = tree.path("golden.json");
+    std::fs::write(&golden, run(&tree, &["capture"]).ok()).unwrap();
+    tree.attribute(NIC, "current_link_width", "63\n");
+    let finding = &run(&tree, &["check", "--json"]).json()["findings"][0];
+    assert_eq!(
+        (&finding["rule"], &finding["devices"]),
+        (&json!("device-missing"), &json!(["NIC0"]))
+    );
+    assert_eq!(run(&tree, &["diff", golden.to_str().unwrap()]).status, 1);
+    assert!(
+        run(&tree, &["path", "GPU0", "NIC0"])
+            .ok()
+            .contains("is down")
+    );
+}

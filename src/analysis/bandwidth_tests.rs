@@ -128,6 +128,17 @@ fn flows_share_an_uplink_and_a_gpus_nvlinks() {
 }
 
 #[test]
+fn acs_redirect_sends_neighbours_through_their_shared_uplink() {
+    let mut machine = example("dgx-a100");
+    for (control, share) in [(0x1d, "≤15.8"), (0x5d, "≤31.5"), (0x01, "≤31.5")] {
+        for gpu in ["GPU0", "GPU1"] {
+            function(&mut machine, gpu, 3).acs_control = Some(control);
+        }
+        assert_eq!(shares(&machine, Pattern::GpuToNic, 2), [share; 2]);
+    }
+}
+
+#[test]
 fn rings_add_up_to_what_the_narrowest_cut_carries() {
     for (name, gpus, expected) in [
         ("dgx1-p100", &EIGHT[..], ["80.0", "80.0"]),

@@ -15,15 +15,20 @@ pub fn usable(topology: &Topology) -> Vec<&Device> {
         .collect()
 }
 
+/// The lower of what the path to a NIC and its port can carry.
+pub fn rate(topology: &Topology, gpu: &Device, nic: &Device) -> Option<Rate> {
+    let path = route::between(topology, gpu, nic, Links::All).map(|ceiling| ceiling.rate);
+    [path, nic.nic().and_then(|nic| nic.port_rate)]
+        .into_iter()
+        .flatten()
+        .min()
+}
+
 /// Lower is better. Staying inside a switch comes first, since NCCL uses GPUDirect RDMA only there;
 /// then the NUMA node; then what the path and the port can carry.
 fn rank(topology: &Topology, gpu: &Device, nic: &Device) -> (u8, Reverse<Option<Rate>>, Label) {
     let label = classify::pcie_label(topology, gpu, nic).worst();
-    let path = route::between(topology, gpu, nic, Links::All).map(|ceiling| ceiling.rate);
-    let rate = [path, nic.nic().and_then(|nic| nic.port_rate)]
-        .into_iter()
-        .flatten()
-        .min();
+    let rate = rate(topology, gpu, nic);
     (
         u8::from(!label.is_switched()) + u8::from(label == Label::Sys),
         Reverse(rate),

@@ -32,7 +32,15 @@ pub fn path(topology: &Topology, from: Endpoint, to: Endpoint) -> Path {
         new
     });
     let mut unseen = show::nvlink_unseen_on(topology);
-    unseen.retain(|name| gpus.is_some() && ends.iter().any(|end| end.name == *name));
+    // On POWER, NVLink is also the way to host memory.
+    let on_power = topology
+        .capture
+        .host
+        .cpu
+        .arch
+        .as_ref()
+        .is_some_and(|arch| arch.starts_with("ppc"));
+    unseen.retain(|name| (gpus.is_some() || on_power) && ends.iter().any(|end| end.name == *name));
     Path {
         schema: "topo.path/1",
         subject: machine::subject(topology),
@@ -48,13 +56,36 @@ pub fn path(topology: &Topology, from: Endpoint, to: Endpoint) -> Path {
         port_rate: ends.iter().filter_map(|end| end.nic()?.port_rate).min(),
         nvlink_observed: topology.nvlink_observed(),
         nvlink_unseen_on: unseen,
-        notes: notes(topology, gpus, &routes),
+        notes: [
+            ends_notes(topology, (from, to), &ends),
+            notes(topology, gpus, &routes),
+        ]
+        .concat(),
         routes: routes
             .iter()
             .enumerate()
             .map(|(position, route)| describe(topology, route, position == 0))
             .collect(),
     }
+}
+
+fn ends_notes(
+    topology: &Topology,
+    (from, to): (Endpoint, Endpoint),
+    ends: &[&Device],
+) -> Vec<String> {
+    let down = ends
+        .iter()
+        .filter(|end| end.nic().is_some_and(|nic| nic.active == Some(false)));
+    let acs = route::redirecting_port(topology, from, to).map(|port| format!("ACS on port {port} sends PCIe traffic up to the CPU and back, instead of across the switch."));
+    down.map(|nic| {
+        format!(
+            "The port of {} is down, so nothing gets past it.",
+            nic.title()
+        )
+    })
+    .chain(acs)
+    .collect()
 }
 
 fn notes(topology: &Topology, gpus: Option<(&Device, &Device)>, routes: &[Route]) -> Vec<String> {

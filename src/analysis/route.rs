@@ -1,8 +1,9 @@
 //! The links that traffic crosses between two endpoints, and the ceiling that they set.
 
 use super::classify;
+use crate::capture::PortRole;
 use crate::model::{Device, DeviceId, Endpoint, Link, LinkId, Node, NodeId, Topology, hardware};
-use crate::units::{Ceiling, Rate};
+use crate::units::{Ceiling, PciAddress, Rate};
 
 /// Which links a route may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -161,6 +162,35 @@ pub fn ascent(topology: &Topology, endpoint: Endpoint, links: Links) -> Vec<Link
     }
 }
 
+/// The switch port, if any, whose ACS setting sends a pair's traffic up to the CPU instead of across.
+pub fn redirecting_port(topology: &Topology, from: Endpoint, to: Endpoint) -> Option<PciAddress> {
+    /// P2P Request Redirect, unless Direct Translated P2P lets devices with ATS past it.
+    const MASK: u16 = 0x04 | 0x40;
+    let (Endpoint::Device(a), Endpoint::Device(b), false) = (from, to, topology.is_guest) else {
+        return None;
+    };
+    let above = |id: DeviceId| {
+        topology
+            .climb(topology[id].node)
+            .map(|link| topology.ends(link))
+    };
+    // The two ports just under the node where the paths meet.
+    let mut turning = [(a, b), (b, a)].into_iter().filter_map(|(own, other)| {
+        above(own).find(|ends| above(other).any(|theirs| theirs.1 == ends.1))
+    });
+    turning.find_map(|(port, _)| {
+        let is_downstream = matches!(
+            topology.node(port),
+            Node::Function {
+                role: Some(PortRole::Downstream),
+                ..
+            }
+        );
+        let function = topology.function_of_node(port).filter(|_| is_downstream)?;
+        (function.acs_control? & MASK == 0x04).then_some(function.address)
+    })
+}
+
 fn through_tree(
     topology: &Topology,
     from: Endpoint,
@@ -183,9 +213,10 @@ fn through_tree(
             Node::Numa(_) | Node::RootBus(_)
         )
     };
+    let via_cpu = way == Way::Staged || redirecting_port(topology, from, to).is_some();
     while up
         .last()
-        .is_some_and(|link| Some(link) == down.last() && (way != Way::Staged || in_host(link)))
+        .is_some_and(|link| Some(link) == down.last() && (!via_cpu || in_host(link)))
     {
         up.pop();
         down.pop();

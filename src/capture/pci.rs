@@ -48,6 +48,9 @@ pub struct PciFunction {
     /// The link's Hardware Autonomous Speed Disable bit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub speed_frozen: Option<bool>,
+    /// It is awake, and its registers read as all ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unresponsive: bool,
     /// The ACS control word; 0 also for a port with no ACS capability.
     #[serde(default, skip_serializing_if = "is_default")]
     pub acs_control: Option<u16>,
@@ -96,6 +99,7 @@ impl PciFunction {
             link_mbytes_per_s: None,
             max_payload_bytes: None,
             speed_frozen: None,
+            unresponsive: false,
             acs_control: None,
             iommu_group: None,
             iommu_type: None,

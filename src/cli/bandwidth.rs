@@ -27,6 +27,15 @@ pub struct PathArgs {
 }
 
 pub fn path(args: PathArgs) -> Result<Status> {
+    if args.source.path.is_none()
+        && (args.to.starts_with("example:")
+            || args.to.contains('.') && std::path::Path::new(&args.to).is_file())
+    {
+        bail!(
+            "{} is a SOURCE; a path needs two devices before it",
+            args.to
+        );
+    }
     let topology = args.source.topology()?;
     let (from, to) = devices::ends(&topology, &args.from, &args.to)?;
     output::report(

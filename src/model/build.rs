@@ -202,10 +202,14 @@ impl<'a> Builder<'a> {
                 .copied()
                 .filter(|function| function.is_of_interest())
                 .collect();
-            let mut homes: Vec<_> = if wanted.is_empty() { all } else { wanted }
-                .into_iter()
-                .map(|f| self.locator.numa(f))
-                .collect();
+            let mut homes: Vec<_> = if wanted.is_empty() {
+                all[..1].to_vec()
+            } else {
+                wanted
+            }
+            .into_iter()
+            .map(|f| self.locator.numa(f))
+            .collect();
             homes.dedup();
             let home = if homes.len() == 1 {
                 homes.remove(0)

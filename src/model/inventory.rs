@@ -310,7 +310,12 @@ fn rdma_nic(function: &PciFunction, index: usize) -> Nic {
     Nic {
         rdma: true,
         manages_nvswitch: function.manages_nvswitch,
-        active,
+        // The kernel keeps the last state of a card that has stopped answering.
+        active: if function.unresponsive {
+            Some(false)
+        } else {
+            active
+        },
         // Kernels up to 6.12 say 100 Gb/s of every EFA.
         port_rate: port_rate.filter(|rate| {
             !hardware::is_efa(function.vendor, function.device)

@@ -94,8 +94,14 @@ impl Disk {
 
 impl Files for Disk {
     fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(limit.min(4096) as usize);
-        self.file(path)?.take(limit).read_to_end(&mut bytes)?;
+        let mut file = self.file(path)?.take(limit);
+        let mut page = [0; 4096];
+        let length = file.read(&mut page)?;
+        let mut bytes = page[..length].to_vec();
+        // A short line is a whole attribute, and asking again would double the probe's reads.
+        if length > 256 || !bytes.ends_with(b"\n") {
+            file.read_to_end(&mut bytes)?;
+        }
         Ok(bytes)
     }
 

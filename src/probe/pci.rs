@@ -52,6 +52,8 @@ pub fn read(files: &dyn Files, capture: &mut Capture) {
     let mut functions: Vec<_> = functions.into_values().collect();
     functions.sort_by_key(|function| function.address);
     let slots = slots(files);
+    // One function is enough to place a root bus that holds nothing of interest.
+    let mut placed = BTreeSet::new();
     let has_iommu = files
         .list("sys/kernel/iommu_groups")
         .ok()
@@ -65,7 +67,7 @@ pub fn read(files: &dyn Files, capture: &mut Capture) {
                 capture,
             }
             .read(has_iommu);
-        } else if function.root_bus.is_some() {
+        } else if function.root_bus.is_some_and(|bus| placed.insert(bus)) {
             function.numa_node = numa_node(files, function.address);
         }
     }
@@ -101,11 +103,12 @@ fn lineage(target: &str, address: PciAddress) -> Vec<PciFunction> {
 
 fn identify(files: &dyn Files, function: &mut PciFunction, capture: &mut Capture) {
     let path = |name| format!("{DEVICES}/{}/{name}", function.address);
-    (function.class, function.vendor, function.device) = (
-        files.value(&path("class")),
-        files.value(&path("vendor")),
-        files.value(&path("device")),
-    );
+    function.class = files.value(&path("class"));
+    // Most of a server's functions are the CPU's own registers and counters.
+    if !function.class.is_some_and(PciClass::is_part_of_cpu) {
+        (function.vendor, function.device) =
+            (files.value(&path("vendor")), files.value(&path("device")));
+    }
     if function.class.is_none() {
         capture.add_gap(
             Topic::Pci,
@@ -200,6 +203,8 @@ impl Details<'_> {
                 }
             }
         });
+        // Six bits of a register that read as all ones.
+        self.function.unresponsive |= which == "current" && width.as_deref() == Some("63");
         let lanes = width
             .as_ref()
             .and_then(|width| Lanes::new(width.parse().ok()?));

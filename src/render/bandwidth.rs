@@ -141,13 +141,21 @@ fn collectives(page: &mut Page, collectives: &Collectives, gpus: &[String]) {
     let medium = if collectives.ring_on_nvlink {
         "all the rings that NVLink can carry"
     } else {
-        "all rings; none can stay on NVLink"
+        "all rings, with PCIe where no NVLink was seen"
     };
     let nvls = if collectives.on_nvswitch {
         ". In-switch reduction (NVLS, Hopper and later) can exceed it"
     } else {
         ""
     };
+    if collectives
+        .bisection
+        .or(collectives.ring_all_reduce)
+        .is_none()
+    {
+        page.gap();
+        return page.paragraph("No ceiling on collectives: the source does not give the rates or the peers of these links.");
+    }
     page.heading(&format!("Collectives over {}", names::devices(gpus)));
     page.fields(
         "  ",

@@ -33,6 +33,7 @@ pub fn text(placement: &Placement, screen: Screen) -> String {
             let path: Vec<_> = [
                 nic.label.map(|label| label.to_string()),
                 nic.ceiling.map(|ceiling| ceiling.to_string()),
+                nic.port_rate.map(|rate| format!("port {}", rate.in_bits())),
             ]
             .into_iter()
             .flatten()

@@ -219,7 +219,7 @@ pub fn nvlink_caveat(page: &mut Page, observed: bool, unseen_on: &[String]) {
     if !unseen_on.is_empty() {
         page.gap();
         let text = format!(
-            "{} can have NVLink, and this source does not show it. What is given here is the PCIe route; real GPU-to-GPU paths may be far faster.",
+            "{} can have NVLink, and this source does not show it. What is given here is the PCIe route; the real paths may be far faster.",
             names::devices(unseen_on)
         );
         page.item("NVLINK NOT OBSERVED: ", Tone::Caution, "  ", &text);

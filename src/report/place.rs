@@ -1,7 +1,7 @@
 //! `topo place`.
 
 use super::Subject;
-use crate::units::{Ceiling, CpuSet, Label, NumaId, PciAddress};
+use crate::units::{Ceiling, CpuSet, Label, NumaId, PciAddress, Rate};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -39,5 +39,7 @@ pub struct SeatNic {
     pub name: String,
     pub os_name: Option<String>,
     pub label: Option<Label>,
+    #[serde(rename = "port_gbytes_per_s")]
+    pub port_rate: Option<Rate>,
     pub ceiling: Option<Ceiling>,
 }

@@ -157,6 +157,10 @@ impl PciClass {
         self.is_display() || self.0 >> 8 == 0x12 || self.0 == 0x0b40
     }
 
+    pub fn is_part_of_cpu(self) -> bool {
+        matches!(self.0 >> 8, 0x08 | 0x11)
+    }
+
     pub fn describe(self) -> &'static str {
         match self.0.to_be_bytes() {
             [0x01, 0x08] => "NVMe drive",
@@ -166,7 +170,7 @@ impl PciClass {
             [0x04, _] => "multimedia device",
             [0x06, 0x00] => "host bridge",
             [0x06, _] => "bridge",
-            [0x08, _] => "system device",
+            [0x08 | 0x11, _] => "system device",
             [0x0c, 0x03] => "USB controller",
             _ if self.is_accelerator() => "accelerator",
             _ => "device",

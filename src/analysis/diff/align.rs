@@ -155,6 +155,10 @@ impl<'a> Alignment<'a> {
                 was.address.is_some() && was.address == now.address
             });
         } else {
+            // With a GPU missing, the NICs beside the others tell which.
+            if machines[0].gpus().count() != machines[1].gpus().count() {
+                this.join_where(false, |was, now| is_rdma(was) && same_nic_name(was, now));
+            }
             this.join_in_order(Device::is_gpu);
         }
         this.join_in_order(is_rdma);

@@ -6,6 +6,7 @@ use crate::analysis::route::{self, Links};
 use crate::analysis::{classify, nics};
 use crate::capture::Context;
 use crate::model::{Device, Topology};
+use crate::report::Finding;
 use crate::units::{Label, Rate, names};
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -15,6 +16,8 @@ const MOST_SETS: f64 = 13_000.0;
 /// What makes a set good, most important first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Merit {
+    /// GPUs that `topo check` has no error for.
+    sound: usize,
     ring: Option<Rate>,
     slowest_pair: Option<Rate>,
     /// The farthest pair that has no NVLink. An unknown hop can only cost.
@@ -22,6 +25,7 @@ struct Merit {
     with_cpus: usize,
     slowest_to_host: Option<Rate>,
     beside_nic: usize,
+    slowest_to_network: Option<Rate>,
     sockets: Reverse<usize>,
     /// The smallest share of host memory bandwidth, with all of them reading.
     from_host: Rate,
@@ -34,6 +38,8 @@ struct Judge<'a> {
     pairs: Vec<Vec<(Option<Rate>, Label)>>,
     has_cpus: Vec<bool>,
     has_nic: Vec<bool>,
+    is_sound: Vec<bool>,
+    to_network: Vec<Option<Rate>>,
     to_host: Vec<Option<Rate>>,
     /// Its socket, or its NUMA node where sockets are unknown.
     sockets: Vec<Option<usize>>,
@@ -53,6 +59,8 @@ impl Judge<'_> {
             .map(|cuts| cuts.least_host_share(set))
             .filter(|gbytes| gbytes.is_finite());
         Merit {
+            sound: members(set).filter(|gpu| self.is_sound[*gpu]).count(),
+            slowest_to_network: members(set).map(|gpu| self.to_network[gpu]).min().flatten(),
             ring: self
                 .cuts
                 .as_ref()
@@ -140,6 +148,7 @@ pub fn best<'a>(
     available: &[&'a Device],
     count: usize,
     context: &Context,
+    faults: &[Finding],
 ) -> (Vec<&'a Device>, Vec<String>) {
     let gpus = &available[..available.len().min(Set::BITS as usize)];
     let pair = |a: &Device, b: &Device| {
@@ -166,6 +175,18 @@ pub fn best<'a>(
                 gpu.home()
                     .map(|home| topology.socket_of(home).unwrap_or(home.0 as usize))
             })
+            .collect(),
+        is_sound: gpus
+            .iter()
+            .map(|gpu| {
+                faults
+                    .iter()
+                    .all(|fault| !fault.devices.contains(&gpu.name))
+            })
+            .collect(),
+        to_network: gpus
+            .iter()
+            .map(|gpu| nics::rate(topology, gpu, nics::assign(topology, &[gpu], &usable)[0]?))
             .collect(),
         has_cpus: gpus
             .iter()
@@ -224,7 +245,9 @@ pub fn best<'a>(
 fn shortfall(best: Merit, rival: Merit) -> String {
     let rate =
         |rate: Option<Rate>| rate.map_or("an unknown rate".to_owned(), |rate| rate.to_string());
-    if rival.ring != best.ring {
+    if rival.sound != best.sound {
+        "would have a GPU that `topo check` finds faulty".to_owned()
+    } else if rival.ring != best.ring {
         format!(
             "would hold ring all-reduce to {}, against {}",
             rate(rival.ring),
@@ -248,6 +271,12 @@ fn shortfall(best: Merit, rival: Merit) -> String {
         )
     } else if rival.beside_nic != best.beside_nic {
         "would have fewer GPUs beside an active NIC".to_owned()
+    } else if rival.slowest_to_network != best.slowest_to_network {
+        format!(
+            "would have a GPU at {} to the network, against {}",
+            rate(rival.slowest_to_network),
+            rate(best.slowest_to_network)
+        )
     } else if rival.from_host != best.from_host && rival.sockets == best.sockets {
         format!(
             "would share an uplink, leaving a GPU {} from host memory, against {}",

@@ -5,9 +5,10 @@ mod environment;
 
 use super::collective::Cuts;
 use super::route::{self, Links};
-use super::{classify, cuda, machine, nics, show};
+use super::{classify, cuda, machine, nics, rules, show};
 use crate::capture::Context;
 use crate::model::{Device, Topology};
+use crate::report::Severity;
 use crate::report::place::{Placement, Seat, SeatNic};
 use crate::units::{CpuSet, NumaId, names};
 use std::collections::BTreeMap;
@@ -60,12 +61,14 @@ pub fn place(topology: &Topology, request: &Request) -> Result<Placement, Error>
         available: available.len(),
         why: why.clone(),
     };
+    let mut faults = rules::check(topology, &[]).findings;
+    faults.retain(|finding| finding.severity == Severity::Error);
     let (gpus, reasons) = match *request {
         Request::Given(ref gpus) => (gpus.clone(), Vec::new()),
         Request::All if available.is_empty() => return Err(too_few(1)),
         Request::All => (available.clone(), Vec::new()),
         Request::Best(count) if count > available.len() => return Err(too_few(count)),
-        Request::Best(count) => choose::best(topology, &available, count, context),
+        Request::Best(count) => choose::best(topology, &available, count, context, &faults),
         Request::Rank(rank) => {
             // srun can give each task just its own GPU, which is then ordinal 0 whatever the rank.
             let ordinal = if visible.len() == 1 { 0 } else { rank };
@@ -93,7 +96,11 @@ pub fn place(topology: &Topology, request: &Request) -> Result<Placement, Error>
             )
         }
     };
-    let mut warnings = Vec::new();
+    faults.retain(|fault| gpus.iter().any(|gpu| fault.devices.contains(&gpu.name)));
+    let mut warnings: Vec<_> = faults
+        .iter()
+        .map(|fault| format!("{}: {}", fault.rule, fault.message))
+        .collect();
     // Ranks are placed one at a time, and must still spread over the NICs as a whole job would.
     let job = if matches!(request, Request::Rank(_)) {
         cuda::in_bus_order(topology)
@@ -203,6 +210,7 @@ fn seat(topology: &Topology, context: &Context, gpu: &Device, nic: Option<&Devic
             name: nic.name.clone(),
             os_name: nic.os_name.clone(),
             label: classify::pcie_label(topology, gpu, nic).decided(),
+            port_rate: nic.nic().and_then(|nic| nic.port_rate),
             ceiling: route::between(topology, gpu, nic, Links::All),
         }),
     }

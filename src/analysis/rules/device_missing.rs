@@ -1,8 +1,10 @@
 use super::Rule;
-use super::shared::{grouped, is_confined, listed, names_of, unseen, with_verb};
+use super::shared::{
+    form, gpus_and_nics, grouped, is_confined, listed, names_of, unseen, with_verb,
+};
 use crate::analysis::machine;
 use crate::capture::{DriverError, Source, Topic};
-use crate::model::{Device, Topology};
+use crate::model::{Device, NvPeer, Topology, hardware::Form};
 use crate::report::{Finding, Outcome, Severity, check::Explanation};
 use crate::units::names;
 
@@ -11,9 +13,10 @@ pub const RULE: Rule = Rule {
         rule: "device-missing",
         summary: "A GPU is gone, or the driver does not have it",
         finds: "An error for a GPU that is on the bus but unknown to the driver or reported lost, \
-            for a driver that will not start while GPUs are on the bus, and for an NVSwitch \
-            baseboard that shows fewer than its eight GPUs. A host with no NVIDIA GPU at all gets \
-            a warning.",
+            for a driver that will not \
+            start while GPUs are on the bus, and for a baseboard or NVL72 tray that shows fewer \
+            GPUs than it carries. A host with no NVIDIA GPU at all, and a GPU or RDMA NIC that no \
+            longer answers on PCIe, get a warning.",
         matters: "Jobs see fewer GPUs than the host has, and the rest are renumbered.",
         spares: "GPUs bound to vfio-pci for a guest, GPUs that a container or a job hides, and BMC \
             or integrated graphics. Any other device that has left the bus leaves no trace: \
@@ -72,6 +75,7 @@ fn check(topology: &Topology) -> Outcome {
         return Outcome::of(vec![no_gpu(topology)]);
     }
     let mut findings = Vec::from_iter(short_baseboard(topology));
+    findings.extend(unresponsive(topology));
     let driver = &topology.capture.driver;
     if let Some(reason) = driver_failure(topology).filter(|_| driver_is_broken(topology)) {
         findings.extend(no_driver(topology, reason));
@@ -116,6 +120,26 @@ fn check(topology: &Topology) -> Outcome {
     Outcome::Looked { findings, blind }
 }
 
+/// Only a warning, since a card that is powered off reads the same. Where the driver has a word
+/// on a GPU, that stands instead.
+fn unresponsive(topology: &Topology) -> Option<Finding> {
+    let driver_answered = topology.capture.driver.gpu_count.is_some();
+    let silent = gpus_and_nics(topology).filter(|device| {
+        let is_silent = topology
+            .function(device)
+            .is_some_and(|function| function.unresponsive);
+        is_silent && !(device.is_gpu() && driver_answered) && !is_reserved(topology, device)
+    });
+    let silent: Vec<_> = silent.collect();
+    let cause = "may be gone or powered off: the link's registers read as all ones";
+    let fix = "read the kernel log (dmesg | grep -i pci), then power cycle and reseat the card";
+    let finding = (!silent.is_empty()).then(|| missing(topology, &silent, cause, fix))?;
+    Some(Finding {
+        severity: Severity::Warning,
+        ..finding
+    })
+}
+
 fn missing(topology: &Topology, gpus: &[&Device], cause: &str, fix: &str) -> Finding {
     let place = |gpu: &&Device| {
         let slot = topology.own_link(gpu).and_then(|link| link.slot.as_ref());
@@ -144,22 +168,48 @@ fn no_driver(topology: &Topology, reason: &str) -> Option<Finding> {
     (!gpus.is_empty()).then(|| missing(topology, &gpus, &cause, fix))
 }
 
-/// A guest is given the switches with any number of GPUs, and a file may list only some.
-fn has_baseboard(topology: &Topology) -> bool {
-    let mut functions = topology.capture.pci.iter();
-    topology.source().is_sysfs() && !topology.is_guest && functions.any(|f| f.is_nvswitch())
+/// How many GPUs the board that these are on carries, where that is more than the bus shows.
+fn full_count(topology: &Topology, count: usize) -> Option<usize> {
+    // A guest is given any number of GPUs, and a file may list only some.
+    if !topology.source().is_sysfs() || topology.is_guest {
+        return None;
+    }
+    let reaches = |peer| topology.gpu_facts().any(|(_, gpu)| gpu.links_to(peer) > 0);
+    let all_are = |wanted| topology.gpus().all(|gpu| form(gpu) == Some(wanted));
+    let has_chips = topology
+        .capture
+        .pci
+        .iter()
+        .any(|function| function.is_nvswitch());
+    let on_cpu = topology.gpu_facts().any(|(_, gpu)| gpu.host_link.is_some());
+    if on_cpu || count > 0 && all_are(Form::Superchip) {
+        // An NVL72 tray has two GPUs on each Grace.
+        let sockets = topology.cpu_nodes().count();
+        (reaches(NvPeer::Switch) && sockets == 2 && count == 3).then_some(4)
+    } else if has_chips || reaches(NvPeer::Switch) {
+        // Half a board or less is what a guest is given, so that needs proof of bare metal.
+        let is_bare_metal = has_chips && topology.capture.host.hypervisor == Some(false);
+        if count <= GPUS_PER_BASEBOARD / 2 && !is_bare_metal {
+            return None;
+        }
+        // One past a full board is more likely a display card than seven lost from a second board.
+        let is_short = count < GPUS_PER_BASEBOARD || count % GPUS_PER_BASEBOARD > 1;
+        is_short.then(|| count.max(1).next_multiple_of(GPUS_PER_BASEBOARD))
+    } else {
+        // Six is left alone: POWER9 servers have that many.
+        (count == GPUS_PER_BASEBOARD - 1 && all_are(Form::Board)).then_some(GPUS_PER_BASEBOARD)
+    }
 }
 
-fn short_baseboard(topology: &Topology) -> Option<Finding> {
-    let on_bus = topology.gpus().filter_map(|gpu| topology.function(gpu));
-    let count = on_bus.count();
-    // One past a full board is more likely a display card than seven lost from a second board.
-    let is_short = count < GPUS_PER_BASEBOARD || count % GPUS_PER_BASEBOARD > 1;
-    (is_short && has_baseboard(topology)).then(|| {
+pub fn short_baseboard(topology: &Topology) -> Option<Finding> {
+    let count = topology
+        .gpus()
+        .filter_map(|gpu| topology.function(gpu))
+        .count();
+    full_count(topology, count).map(|full| {
         let message = format!(
-            "the PCI bus has {}, but its NVSwitch baseboard carries {}",
-            names::count(count, "GPU"),
-            count.max(1).next_multiple_of(GPUS_PER_BASEBOARD)
+            "the PCI bus has {}, but its baseboard carries {full}",
+            names::count(count, "GPU")
         );
         let fix = format!("{READ_THE_LOG}; `topo diff` against a good host names the place");
         Finding::new(Severity::Error, Vec::new(), message, fix)

@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
         rule: "nic-degraded",
         summary: "An RDMA port is down, slower than its twins, or too fast for its slot",
         finds: "A warning when a card has fewer active ports or a lower rate than most of its \
-            twins, when a port has a link but no subnet manager has made it active, and when one \
+            twins (or than any two, where each GPU has its own), when a port has a link but no subnet manager has made it active, and when one \
             port is faster than the card's PCIe link can ever carry. A host with no active RDMA \
             port at all gets a note.",
         matters: "The GPUs beside it send through a slower or a farther NIC, and a job on several \
@@ -141,8 +141,25 @@ fn weak(topology: &Topology, cards: &[Card]) -> Vec<Finding> {
         let strengths = twins.iter().map(|card| card.strength());
         let mut strengths: Vec<_> = strengths.filter(|strength| strength.0 > 0).collect();
         strengths.sort();
+        // Where every GPU has as many of these, none is an extra card for storage, so two good
+        // ones show what all should be. Elsewhere the majority does.
+        let beside = |gpu: &Device| {
+            twins
+                .iter()
+                .filter(|card| card.gpus.contains(&gpu.id))
+                .count()
+        };
+        let are_rails =
+            topology.gpus().map(beside).min().is_some_and(|fewest| {
+                fewest > 0 && topology.gpus().all(|gpu| beside(gpu) == fewest)
+            });
+        let second_best = if are_rails {
+            strengths.len().saturating_sub(2)
+        } else {
+            0
+        };
         let usual = strengths
-            .get(strengths.len() / 2)
+            .get(second_best.max(strengths.len() / 2))
             .copied()
             .unwrap_or_default();
         judged.extend(twins.into_iter().map(|card| (card, usual)));

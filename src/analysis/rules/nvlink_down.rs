@@ -1,5 +1,5 @@
 use super::shared::{distinct, form, grouped, in_mig_mode, listed, names_of, unseen, with_verb};
-use super::{Rule, fabric_not_ready};
+use super::{Rule, device_missing, fabric_not_ready};
 use crate::analysis::arrangement::link_counts;
 use crate::capture::Topic;
 use crate::model::{Device, Gpu, NvPeer, Topology, hardware::Form};
@@ -156,7 +156,7 @@ fn far_ends_may_be_absent(topology: &Topology, seen: &[Seen]) -> Option<&'static
     // A GPU of a cube mesh has four peers, so with all its links up among fewer, this is no part.
     let is_full = |seen: &Seen| seen.gpu.spec.is_some_and(|spec| seen.up == spec.nvlinks);
     let is_whole = seen.len() >= 8 || seen.len() <= 4 && seen.iter().any(is_full);
-    if topology.gpus().any(is_out) {
+    if topology.gpus().any(is_out) || device_missing::short_baseboard(topology).is_some() {
         Some("links to a GPU that is lost, hidden or in MIG mode may be down for that reason")
     } else if maybe_guest && !is_whole && seen.iter().all(is_meshed) {
         Some("a guest may hold part of a cube mesh, with the links to the rest down")

@@ -28,8 +28,8 @@ fn paste(capture: &Capture) -> Capture {
         });
         stated.labels.insert(row.name.clone(), cells.collect());
         match row.gpu() {
-            Some(gpu) => paste.gpus.push(Gpu {
-                index: device.name[3..].parse().ok(),
+            Some(_) => paste.gpus.push(Gpu {
+                index: row.name[3..].parse().ok(),
                 numa_affinity: row.numa.clone(),
                 ..Gpu::default()
             }),

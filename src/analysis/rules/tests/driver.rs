@@ -112,3 +112,21 @@ fn the_drivers_label_is_compared_with_the_traced_one() {
         .for_each(|function| function.numa_node = None);
     assert_eq!(ending(&undecided, "label-mismatch"), "passed");
 }
+
+#[test]
+fn a_board_short_of_a_gpu_is_one_error_with_or_without_switches_on_the_bus() {
+    for name in ["h20", "b300", "gb200", "dgx1-v100"] {
+        let mut host = example(name);
+        let gone = host.gpus.pop().unwrap().address;
+        host.pci.retain(|function| Some(function.address) != gone);
+        host.driver.gpu_count = Some(host.gpus.len() as u32);
+        let links = host
+            .gpus
+            .iter_mut()
+            .flat_map(|gpu| gpu.nvlinks.iter_mut().flatten());
+        links
+            .filter(|link| link.peer == gone)
+            .for_each(|link| link.state = crate::capture::NvLinkState::INACTIVE);
+        assert_eq!(alarms(&host), ["error device-missing "], "{name}");
+    }
+}

@@ -143,3 +143,33 @@ fn a_container_may_be_given_only_some_nics() {
     context(&mut host).confined = true;
     assert_eq!(ending(&host, "rdma-inaccessible"), "passed");
 }
+
+#[test]
+fn slow_nics_are_found_when_they_are_the_majority() {
+    let mut host = example("dgx-h100");
+    for nic in 0..5 {
+        crate::testing::function(&mut host, &format!("mlx5_{nic}"), 0).rdma[0].ports[0]
+            .mbits_per_s = Some(100_000);
+    }
+    let expected: Vec<_> = (0..5)
+        .map(|nic| format!("warning nic-degraded NIC{nic}"))
+        .collect();
+    assert_eq!(alarms(&host), expected);
+}
+
+#[test]
+fn two_faster_extra_cards_do_not_make_the_rails_look_slow() {
+    let mut host = example("dgx-h100");
+    let fast = crate::testing::function(&mut host, "mlx5_0", 0).clone();
+    for (extra, drive) in ["NVME0", "NVME4"].into_iter().enumerate() {
+        let slot = crate::testing::function(&mut host, drive, 0);
+        (slot.class, slot.vendor, slot.device) = (fast.class, fast.vendor, fast.device);
+        (slot.link, slot.link_max, slot.rdma) = (fast.link, fast.link_max, fast.rdma.clone());
+        slot.rdma[0].name = format!("mlx5_{}", 8 + extra);
+    }
+    for nic in 0..8 {
+        crate::testing::function(&mut host, &format!("mlx5_{nic}"), 0).rdma[0].ports[0]
+            .mbits_per_s = Some(200_000);
+    }
+    assert_eq!(ending(&host, "nic-degraded"), "passed");
+}
