@@ -13,10 +13,9 @@ pub const RULE: Rule = Rule {
         rule: "device-missing",
         summary: "A GPU is gone, or the driver does not have it",
         finds: "An error for a GPU that is on the bus but unknown to the driver or reported lost, \
-            for a driver that will not \
-            start while GPUs are on the bus, and for a baseboard or NVL72 tray that shows fewer \
-            GPUs than it carries. A host with no NVIDIA GPU at all, and a GPU or RDMA NIC that no \
-            longer answers on PCIe, get a warning.",
+            for a driver that will not start while GPUs are on the bus, and for a baseboard or \
+            NVL72 tray that shows fewer GPUs than it carries. A host with no NVIDIA GPU at all, \
+            and a GPU or RDMA NIC that no longer answers on PCIe, get a warning.",
         matters: "Jobs see fewer GPUs than the host has, and the rest are renumbered.",
         spares: "GPUs bound to vfio-pci for a guest, GPUs that a container or a job hides, and BMC \
             or integrated graphics. Any other device that has left the bus leaves no trace: \

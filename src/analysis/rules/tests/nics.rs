@@ -161,7 +161,9 @@ fn slow_nics_are_found_when_they_are_the_majority() {
 fn two_faster_extra_cards_do_not_make_the_rails_look_slow() {
     let mut host = example("dgx-h100");
     let fast = crate::testing::function(&mut host, "mlx5_0", 0).clone();
-    for (extra, drive) in ["NVME0", "NVME4"].into_iter().enumerate() {
+    for (extra, drive) in ["NVME4", "NVME0"].into_iter().enumerate() {
+        let port = crate::testing::function(&mut host, drive, 1);
+        (port.link, port.link_max) = (fast.link, fast.link_max);
         let slot = crate::testing::function(&mut host, drive, 0);
         (slot.class, slot.vendor, slot.device) = (fast.class, fast.vendor, fast.device);
         (slot.link, slot.link_max, slot.rdma) = (fast.link, fast.link_max, fast.rdma.clone());
