@@ -199,7 +199,11 @@ fn graphviz_accepts_every_example_and_hostile_names() {
         );
     }
     assert!(graphviz(&export("dot", &named(HOSTILE)).ok()).contains(&format!("GPU0 {SHOWN}")));
-    assert!(graphviz(&export("dot", &named(&"é&".repeat(20_000))).ok()).len() > 100);
+
+    // A GPU's name has a limit of 1,024 bytes; the other names have none.
+    let mut long = named(&"é&".repeat(20_000));
+    long["gpus"][0]["name"] = "é&".repeat(341).into();
+    assert!(graphviz(&export("dot", &long).ok()).len() > 100);
 }
 
 /// Loads a page with `script` added, and returns the value of that expression.
