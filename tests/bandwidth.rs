@@ -250,6 +250,22 @@ fn all_reduce_is_set_beside_the_ring_ceiling() {
 }
 
 #[test]
+fn a_launcher_tag_or_colour_on_each_line_changes_no_figure() {
+    for (before, after) in [
+        (" 0: ", ""),
+        ("[1,0]<stdout>:", ""),
+        ("> ", ""),
+        ("\x1b[32m", "\x1b[0m"),
+    ] {
+        let log: String = (nccl_run(360.0).lines())
+            .map(|line| format!("{before}{line}{after}\n"))
+            .collect();
+        let figure = &measured("h20", &log)["tests"][0]["figures"][0];
+        assert_eq!(figure["percent_of_ceiling"], 80.0, "{before:?}");
+    }
+}
+
+#[test]
 fn sums_alone_are_divided_among_their_paths() {
     let report = measured(
         "gb200",

@@ -1,6 +1,8 @@
 //! The output of nvbandwidth, p2pBandwidthLatencyTest and nccl-tests.
 
 use super::ImportError;
+use super::paste::clean::clean;
+use super::text::pattern;
 use crate::capture::limits;
 use crate::capture::measurement::{Directions, MeasuredGpu, Measurements, Test, Traffic, Values};
 use crate::units::Rate;
@@ -9,9 +11,12 @@ use std::collections::{BTreeMap, BTreeSet};
 const TEST_LIMIT: usize = 1000;
 
 pub fn read(text: &str) -> Result<Measurements, ImportError> {
+    // Mail quoting, then the tag that `srun -l` or `mpirun --tag-output` puts on each line.
+    let prefix = pattern!(r"^[> \t]*(?:[0-9]+: |\[[0-9A-Za-z@.,-]+\] ?<stdout>:)?");
+    let text = clean(text);
     let lines: Vec<_> = text
         .lines()
-        .map(|line| line.trim_start_matches(['>', ' ', '\t']).trim())
+        .map(|line| line[prefix.find(line).map_or(0, |found| found.end())..].trim())
         .collect();
     let (tool, tests, gpus) =
         if text.contains("Bandwidth Matrix") || text.contains("(P2P Writes) Matrix (GB/s)") {
