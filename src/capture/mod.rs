@@ -83,6 +83,11 @@ impl Capture {
         }
     }
 
+    /// Inside a container or a job, where devices may be hidden on purpose.
+    pub fn is_confined(&self) -> bool {
+        (self.context.as_ref()).is_some_and(|context| context.confined)
+    }
+
     /// Records why something was not seen. One reason is kept once, with all its devices.
     pub fn add_gap(&mut self, topic: Topic, device: Option<String>, reason: impl Into<String>) {
         let reason = reason.into();

@@ -5,7 +5,7 @@ use super::page::{Cell, Page, Screen, Tone};
 use super::{findings, summary};
 use crate::capture::Source;
 use crate::report::show::{Pair, PathClass, PathKind, Show};
-use crate::report::{Device, DeviceKind, Severity};
+use crate::report::{Device, DeviceKind};
 use crate::units::{Label, names, numa_list};
 use std::collections::BTreeMap;
 
@@ -355,7 +355,7 @@ fn problems(page: &mut Page, show: &Show) {
     let serious: Vec<_> = show
         .findings
         .iter()
-        .filter(|finding| finding.severity > Severity::Note)
+        .filter(|finding| finding.is_problem())
         .collect();
     if !serious.is_empty() {
         page.gap();

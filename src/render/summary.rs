@@ -3,7 +3,6 @@
 use super::page::{Page, Tone};
 use crate::report::{Arrangement, Device, DeviceKind, Machine, NotSeen, Subject};
 use crate::units::{names, numa_list};
-use indexmap::IndexMap;
 
 pub fn title(subject: &Subject) -> String {
     let caveat = if subject.reconstructed {
@@ -27,13 +26,7 @@ pub fn memory(bytes: u64) -> String {
 
 /// `8 x A, 2 x B`
 fn tally(items: impl Iterator<Item = String>) -> String {
-    let mut counts: IndexMap<String, usize> = IndexMap::new();
-    items.for_each(|item| *counts.entry(item).or_default() += 1);
-    counts
-        .iter()
-        .map(|(item, count)| format!("{count} x {item}"))
-        .collect::<Vec<_>>()
-        .join(", ")
+    names::tally(items).join(", ")
 }
 
 fn joined(parts: impl IntoIterator<Item = Option<String>>) -> String {

@@ -57,6 +57,11 @@ impl Finding {
         }
     }
 
+    /// An error or a warning, which reports other than `check` show too.
+    pub fn is_problem(&self) -> bool {
+        self.severity > Severity::Note
+    }
+
     pub fn costing(self, cost: Option<Rate>) -> Self {
         Self { cost, ..self }
     }

@@ -1,6 +1,7 @@
 //! Ordering names, and folding many of them into few words.
 
 use super::CpuSet;
+use indexmap::IndexMap;
 use std::{cmp::Ordering, collections::BTreeMap};
 
 /// Orders digits by value, so that `mlx5_9` comes before `mlx5_10` and `mlx5_bond_0`.
@@ -20,6 +21,16 @@ pub fn natural(a: &str, b: &str) -> Ordering {
 /// `0-3,6`
 pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
     numbers.into_iter().collect::<CpuSet>().to_string()
+}
+
+/// `8 x A` and `2 x B`, in order of first appearance.
+pub fn tally(items: impl Iterator<Item = String>) -> Vec<String> {
+    let mut counts: IndexMap<String, usize> = IndexMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+        .iter()
+        .map(|(item, count)| format!("{count} x {item}"))
+        .collect()
 }
 
 /// `1 GPU`, `8 GPUs`, `2 switches`

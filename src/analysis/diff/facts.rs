@@ -1,6 +1,6 @@
 //! The facts that are compared, and a fingerprint of them all. None means that the source does not say.
 
-use crate::capture::{Capture, DriverError, Fabric, PciFunction, Source, Topic};
+use crate::capture::{DriverError, Fabric, PciFunction, Source, Topic};
 use crate::model::{Device, Link, NvPeer, PcieLink, Reading, Topology, hardware::Form};
 use crate::units::{Generation, Lanes, NumaId, PciId, Rate};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,11 +11,6 @@ pub fn family(topology: &Topology) -> Source {
         source if source.is_sysfs() => Source::Sysfs,
         source => source,
     }
-}
-
-/// A container or a job hides devices on purpose.
-fn is_confined(capture: &Capture) -> bool {
-    (capture.context.as_ref()).is_some_and(|context| context.confined)
 }
 
 #[derive(Debug, Hash)]
@@ -77,7 +72,7 @@ impl<'a> DeviceFacts<'a> {
         let in_sysfs = topology.source().is_sysfs() && function.is_some();
         let nodeless = in_sysfs && !capture.numa.is_empty() && capture.gap(Topic::Numa).is_none();
         let has_rdma = function.is_none_or(|function| !function.rdma.is_empty());
-        let sees_rdma = has_rdma || !is_confined(capture) && capture.gap(Topic::Nic).is_none();
+        let sees_rdma = has_rdma || !capture.is_confined() && capture.gap(Topic::Nic).is_none();
         let spec = gpu.and_then(|gpu| gpu.spec);
         let fabric = record.and_then(|record| record.fabric.as_ref());
         Self {
@@ -139,7 +134,7 @@ fn health(topology: &Topology, gpu: &Device) -> Option<Health> {
         Some(None) => Some(Health::Answers),
         Some(Some(DriverError::BLOCKED | DriverError::NO_PERMISSION)) => None,
         Some(Some(error)) => Some(Health::Failed(error)),
-        None if capture.driver.cut_short || is_confined(capture) => None,
+        None if capture.driver.cut_short || capture.is_confined() => None,
         None => Some(Health::Unlisted),
     }
 }

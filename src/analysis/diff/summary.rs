@@ -7,7 +7,6 @@ use crate::model::{Device, Topology};
 use crate::report::Arrangement;
 use crate::report::diff::{Change, ChangeKind};
 use crate::units::names;
-use indexmap::IndexMap;
 
 /// A list this short reads as easily as a summary, and one this long is never read.
 const FEW: usize = 4;
@@ -33,12 +32,7 @@ pub fn is_needed(alignment: &Alignment, changes: &[Change]) -> bool {
 
 /// `8 x A, 2 x B`
 fn tally(items: impl Iterator<Item = String>) -> String {
-    let mut counts: IndexMap<String, usize> = IndexMap::new();
-    items.for_each(|item| *counts.entry(item).or_default() += 1);
-    let counts: Vec<_> = counts
-        .iter()
-        .map(|(item, count)| format!("{count} x {item}"))
-        .collect();
+    let counts = names::tally(items);
     if counts.is_empty() {
         "none".to_owned()
     } else {

@@ -53,11 +53,7 @@ pub fn gres(topology: &Topology, sockets: Sockets) -> Result<Gres, Refusal> {
         cores_of(gpu, &cores, Sockets::NumaNodes) != cores_of(gpu, &cores, Sockets::Physical)
     });
     let switched = gpus.iter().any(|gpu| topology.switch_link(gpu).is_some());
-    let confined = topology
-        .capture
-        .context
-        .as_ref()
-        .is_some_and(|context| context.confined);
+    let confined = topology.capture.is_confined();
     let notes = [
         (
             partial && sockets == Sockets::Physical,

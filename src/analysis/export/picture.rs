@@ -5,8 +5,8 @@ use super::twigs::{self, Pruner, Twig};
 use crate::analysis::route::{self, Links};
 use crate::analysis::{machine, show, tree};
 use crate::model::{DeviceId, Endpoint, Link, LinkId, Node, NodeId, Topology};
+use crate::report::Finding;
 use crate::report::export::{Home, Part, PartId, PartKind, Picture, Wire};
-use crate::report::{Finding, Severity};
 use crate::units::PciAddress;
 use std::collections::{BTreeMap, HashMap};
 
@@ -22,7 +22,7 @@ pub struct Drawn {
 pub fn picture(topology: &Topology, findings: &[Finding], all: bool) -> Drawn {
     let findings: Vec<_> = findings
         .iter()
-        .filter(|finding| finding.severity > Severity::Note)
+        .filter(|finding| finding.is_problem())
         .cloned()
         .collect();
     let marks = twigs::marks(topology, &findings);

@@ -1,7 +1,5 @@
 use super::Rule;
-use super::shared::{
-    form, gpus_and_nics, grouped, is_confined, listed, names_of, unseen, with_verb,
-};
+use super::shared::{form, gpus_and_nics, grouped, listed, names_of, unseen, with_verb};
 use crate::analysis::machine;
 use crate::capture::{DriverError, Source, Topic};
 use crate::model::{Device, NvPeer, Topology, hardware::Form};
@@ -52,7 +50,7 @@ pub fn driver_is_broken(topology: &Topology) -> bool {
     // A container without the device nodes is told that no driver is loaded.
     topology.gpus().any(unclaimed)
         || is(&[8, 15, 16, 18])
-        || !is_confined(topology) && is(&[9, 28, 999])
+        || !topology.capture.is_confined() && is(&[9, 28, 999])
 }
 
 fn bound_to<'a>(topology: &'a Topology, gpu: &Device) -> Option<&'a str> {
@@ -96,7 +94,7 @@ fn check(topology: &Topology) -> Outcome {
     let mut unlisted = machine::unlisted(topology);
     unlisted.retain(|gpu| !is_reserved(topology, gpu));
     // A GPU that the driver lists but will not open has no address to match on the bus.
-    let may_be_hidden = is_confined(topology) || !hidden.is_empty();
+    let may_be_hidden = topology.capture.is_confined() || !hidden.is_empty();
     hidden.extend(unlisted.extract_if(.., |gpu| may_be_hidden && is_claimed(topology, gpu)));
     for (driver, gpus) in grouped(unlisted, |gpu| bound_to(topology, gpu)) {
         let verb = if gpus.len() == 1 { "is" } else { "are" };

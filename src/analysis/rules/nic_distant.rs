@@ -1,7 +1,5 @@
 use super::Rule;
-use super::shared::{
-    bypasses_pcie, is_confined, listed, names_of, not_in_source, peers, with_verb,
-};
+use super::shared::{bypasses_pcie, listed, names_of, not_in_source, peers, with_verb};
 use crate::analysis::{classify, nics};
 use crate::capture::Source;
 use crate::model::{Device, Topology};
@@ -86,8 +84,8 @@ fn finding(topology: &Topology, distant: &[&Device], served: &[&Device]) -> Find
     if distant.iter().all(relays) {
         message += "; NCCL can relay over NVLink, sharing another GPU's NIC";
     }
-    let may_list_some =
-        is_confined(topology) || matches!(topology.source(), Source::Paste | Source::NcclXml);
+    let may_list_some = topology.capture.is_confined()
+        || matches!(topology.source(), Source::Paste | Source::NcclXml);
     let (severity, fix) = if distant.len() >= served.len() {
         let fix = "none if the host is built so; give jobs that span hosts the GPUs beside a NIC";
         (Severity::Note, fix)

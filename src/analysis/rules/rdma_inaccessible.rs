@@ -1,5 +1,5 @@
 use super::Rule;
-use super::shared::{is_confined, names_of, no_surroundings, size, with_verb};
+use super::shared::{names_of, no_surroundings, size, with_verb};
 use crate::analysis::nics;
 use crate::model::{Device, Topology};
 use crate::report::{Finding, Outcome, Severity, check::Explanation};
@@ -29,7 +29,8 @@ fn check(topology: &Topology) -> Outcome {
         return no_surroundings(topology);
     };
     let opens = |nic: &Device| topology.rdma(nic)?.usable;
-    let given_some = is_confined(topology) && active.iter().any(|nic| opens(nic) == Some(true));
+    let given_some =
+        topology.capture.is_confined() && active.iter().any(|nic| opens(nic) == Some(true));
     let mut closed = active.clone();
     closed.retain(|nic| opens(nic) == Some(false) && !given_some);
     let finding = (!closed.is_empty()).then(|| {

@@ -4,8 +4,8 @@ use super::words::{self, count, number};
 use super::{ecmp, gaps, loss};
 use crate::render::findings;
 use crate::render::page::{Cell, Page, Screen};
+use crate::report::Finding;
 use crate::report::fabric::{Clique, Shape, Show, Tier};
-use crate::report::{Finding, Severity};
 use crate::units::names;
 use indexmap::IndexMap;
 
@@ -178,10 +178,7 @@ fn shapes(page: &mut Page, shapes: &[Shape]) {
 /// Only counts, since one finding on a large fabric can fill the screen.
 fn problems(page: &mut Page, all: &[Finding]) {
     let mut rules: IndexMap<_, Vec<&Finding>> = IndexMap::new();
-    for finding in all
-        .iter()
-        .filter(|finding| finding.severity > Severity::Note)
-    {
+    for finding in all.iter().filter(|finding| finding.is_problem()) {
         rules
             .entry((finding.severity, finding.rule))
             .or_default()

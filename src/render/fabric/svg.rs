@@ -2,7 +2,6 @@
 
 use super::words::{self, count};
 use crate::render::escape;
-use crate::report::Severity;
 use crate::report::fabric::{Shape, Show};
 use std::collections::HashSet;
 
@@ -113,7 +112,7 @@ pub fn picture(report: &Show) -> String {
     let problems: Vec<_> = report
         .findings
         .iter()
-        .filter(|it| it.severity > Severity::Note)
+        .filter(|it| it.is_problem())
         .collect();
     let named: HashSet<_> = problems.iter().flat_map(|it| &it.devices).collect();
     let columns: Vec<_> = (report.shapes.iter().take(MOST_COLUMNS))

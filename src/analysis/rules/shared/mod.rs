@@ -29,12 +29,6 @@ pub fn in_mig_mode(topology: &Topology, gpu: &Device) -> bool {
     topology.record(gpu).and_then(|record| record.mig) == Some(true)
 }
 
-/// Inside a container or a job, where devices may be hidden on purpose.
-pub fn is_confined(topology: &Topology) -> bool {
-    let context = topology.capture.context.as_ref();
-    context.is_some_and(|context| context.confined)
-}
-
 /// Groups in the order of their first members.
 pub fn grouped<T, K: Hash + Eq>(
     items: impl IntoIterator<Item = T>,

@@ -26,7 +26,7 @@ fn alarms(capture: &Capture) -> Vec<String> {
         let devices = crate::units::names::devices(&finding.devices);
         format!("{} {} {devices}", finding.severity.name(), finding.rule)
     };
-    let grave = findings.filter(|finding| finding.severity > Severity::Note);
+    let grave = findings.filter(|finding| finding.is_problem());
     grave.map(alarm).collect()
 }
 
