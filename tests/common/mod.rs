@@ -103,7 +103,11 @@ pub fn topo(args: &[&str]) -> Run {
 
 /// With `input` on standard input.
 pub fn piped(args: &[&str], input: impl AsRef<[u8]>) -> Run {
-    let mut child = command(args)
+    feed(&mut command(args), input)
+}
+
+pub fn feed(command: &mut Command, input: impl AsRef<[u8]>) -> Run {
+    let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

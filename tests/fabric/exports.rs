@@ -113,7 +113,7 @@ fn names_stay_text_in_every_output() {
         "export ibnetdiscover -",
     ] {
         let run = run(args, &dump);
-        let printed = run.out + &run.err;
+        let printed = run.stdout + &run.stderr;
         assert!(
             printed.contains("script") && !printed.contains(['\u{1b}', '\u{202e}']),
             "{args}: {printed}"

@@ -1,24 +1,12 @@
 //! `--hosts`: captures joined to the cabling.
 
 use crate::cabling::Net;
+use crate::common;
 use crate::inputs::lldp_folder;
 use crate::paths::routes;
 use crate::{each, json, refused, text};
 use serde_json::{Value, json};
-use std::process::Command;
 use tempfile::TempDir;
-
-fn example(name: &str) -> Value {
-    let mut topo = Command::new(env!("CARGO_BIN_EXE_topo"));
-    serde_json::from_slice(
-        &topo
-            .args(["capture", &format!("example:{name}")])
-            .output()
-            .unwrap()
-            .stdout,
-    )
-    .unwrap()
-}
 
 /// The functions that have an RDMA device, in address order.
 fn nics(capture: &mut Value) -> Vec<&mut Value> {
@@ -31,7 +19,7 @@ fn nics(capture: &mut Value) -> Vec<&mut Value> {
 
 /// Captures of hosts `n1`..., each changed by `edit` and saved as `host1.json`...
 fn captures(machine: &str, hosts: usize, edit: impl Fn(usize, &mut Value)) -> TempDir {
-    let (folder, pattern) = (tempfile::tempdir().unwrap(), example(machine));
+    let (folder, pattern) = (tempfile::tempdir().unwrap(), common::capture(machine));
     for host in 1..=hosts {
         let mut capture = pattern.clone();
         capture["host"]["name"] = json!(format!("n{host}.example.net"));

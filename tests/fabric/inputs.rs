@@ -48,8 +48,8 @@ fn a_terminal_log_or_another_encoding_changes_nothing() {
         let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [log.into_bytes(), windows.into_bytes(), utf16] {
             assert_eq!(
-                run("show - --json", bytes).out,
-                run("show - --json", &clean).out,
+                run("show - --json", bytes).stdout,
+                run("show - --json", &clean).stdout,
                 "{form}"
             );
         }
