@@ -1,0 +1,133 @@
+//! The figures, device lists and matrices that the tools print alike.
+
+use crate::capture::limits;
+use crate::capture::measurement::{MeasuredGpu, Values};
+use crate::import::ImportError;
+use crate::units::Rate;
+use std::collections::BTreeMap;
+
+pub const TEST_LIMIT: usize = 1000;
+
+pub fn rate(word: &str) -> Option<Rate> {
+    word.parse()
+        .ok()
+        .filter(|figure: &f64| figure.is_finite() && *figure >= 0.0)
+        .map(Rate::from_gbytes)
+}
+
+pub fn gpu_number(word: &str) -> Option<usize> {
+    word.trim()
+        .parse()
+        .ok()
+        .filter(|number| *number < limits::GPUS)
+}
+
+/// `0x07`, `07` or `0000:07:00`.
+pub fn located(name: &str, place: &str) -> MeasuredGpu {
+    let parts: Vec<_> = place
+        .trim()
+        .trim_start_matches("0x")
+        .split(':')
+        .map(|part| u32::from_str_radix(part, 16).ok())
+        .collect();
+    let (domain, bus) = if let [domain, bus, _] = parts[..] {
+        (domain, bus)
+    } else {
+        (None, parts[0])
+    };
+    MeasuredGpu {
+        name: name.trim().to_owned(),
+        domain,
+        bus: bus.and_then(|bus| bus.try_into().ok()),
+    }
+}
+
+/// `Device: 0, NAME, pciBusID: c2, pciDeviceID: 0, pciDomainID:0` or `Device 0: NAME (00000000:18:00)`.
+pub fn devices(lines: &[&str]) -> BTreeMap<usize, MeasuredGpu> {
+    let device = |line: &&str| {
+        let (number, rest) = line
+            .strip_prefix("Device")?
+            .trim_start_matches(':')
+            .split_once([',', ':'])?;
+        let value = |key| {
+            rest.split(',')
+                .find_map(|part| part.trim().strip_prefix(key))
+                .map(str::trim)
+        };
+        let gpu = match (value("pciBusID:"), rest.rsplit_once(" (")) {
+            (Some(bus), _) => located(
+                rest.split(',').next()?,
+                &format!("{}:{bus}:0", value("pciDomainID:").unwrap_or("0")),
+            ),
+            (None, Some((name, place))) => located(name, place.trim_end_matches(')')),
+            (None, None) => located(rest, ""),
+        };
+        Some((gpu_number(number)?, gpu))
+    };
+    lines.iter().filter_map(device).collect()
+}
+
+/// The matrix under the title at `title`: a line of column numbers, then numbered rows. Also gives the line after it.
+pub fn matrix(lines: &[&str], title: usize, square: bool) -> Result<(Values, usize), ImportError> {
+    let start = (title + 1..lines.len())
+        .find(|line| !lines[*line].is_empty())
+        .unwrap_or(lines.len());
+    let header = lines
+        .get(start)
+        .unwrap_or(&"")
+        .split_whitespace()
+        .filter(|word| !word.starts_with("D\\"));
+    let columns = header
+        .map(gpu_number)
+        .collect::<Option<Vec<_>>>()
+        .filter(|columns| (1..=limits::GPUS).contains(&columns.len()));
+    let columns = columns.ok_or_else(|| {
+        ImportError::at_line(
+            start + 1,
+            "the matrix is cut off: a line of GPU numbers should be here",
+        )
+    })?;
+    let (mut cells, mut rows, mut end) = (Vec::new(), 0, start + 1);
+    while let Some(line) = lines.get(end).filter(|_| rows < columns.len()) {
+        end += 1;
+        let words: Vec<_> = line.split_whitespace().collect();
+        let Some(first) = words.first() else { continue };
+        let Some(row) = gpu_number(first) else {
+            end -= 1;
+            break;
+        };
+        if words.len() != columns.len() + 1 {
+            return Err(ImportError::at_line(
+                end,
+                format!(
+                    "row {row} has {} figures, and the header has {} GPUs",
+                    words.len() - 1,
+                    columns.len()
+                ),
+            ));
+        }
+        for (column, word) in columns
+            .iter()
+            .zip(&words[1..])
+            .filter(|cell| *cell.1 != "N/A")
+        {
+            cells.push((
+                row,
+                *column,
+                rate(word).ok_or_else(|| {
+                    ImportError::at_line(end, format!("\"{word:.40}\" is not a figure"))
+                })?,
+            ));
+        }
+        rows += 1;
+    }
+    if rows < if square { columns.len() } else { 1 } {
+        return Err(ImportError::at_line(
+            end,
+            format!("the matrix is cut off after {rows} rows"),
+        ));
+    }
+    // The diagonal is a GPU's own memory, or a zero.
+    cells.retain(|cell| !square || cell.0 != cell.1);
+    Ok((Values::Cells(cells), end))
+}
