@@ -1,9 +1,8 @@
 //! AMD's and Intel's GPUs. Every input is reconstructed; the figures are AMD's for each link.
 
-mod common;
-
-use common::sysfs::Tree;
-use common::{capture, checked, items, piped, problems, shown, topo, unwrapped};
+use crate::common;
+use crate::common::sysfs::Tree;
+use crate::common::{capture, checked, items, piped, problems, shown, topo, unwrapped};
 use serde_json::{Value, json};
 use std::fs;
 

@@ -2,9 +2,7 @@
 //!
 //! The benchmark outputs here are reconstructed in each tool's layout.
 
-mod common;
-
-use common::{piped, topo, unwrapped};
+use crate::common::{piped, topo, unwrapped};
 use serde_json::{Value, json};
 
 /// A command line as its arguments.

@@ -1,9 +1,7 @@
 //! Bonds, Broadcom switches, NVL72 trays and Data Direct. Every machine here is reconstructed.
 
-mod common;
-
-use common::sysfs::{GPUS, NIC, Tree};
-use common::{capture, checked, items, piped, problems, shown, topo, unwrapped};
+use crate::common::sysfs::{GPUS, NIC, Tree};
+use crate::common::{capture, checked, items, piped, problems, shown, topo, unwrapped};
 use serde_json::{Value, json};
 use std::fs;
 

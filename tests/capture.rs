@@ -1,8 +1,7 @@
 //! Captures: written safely, and opened by every later release.
 
-mod common;
-
-use common::{EXAMPLES, capture, piped, topo};
+use crate::common;
+use crate::common::{EXAMPLES, capture, piped, topo};
 use serde_json::json;
 use std::fs;
 

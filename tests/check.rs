@@ -1,8 +1,7 @@
 //! `topo check`, through the real binary. The faults are planted in reconstructed examples.
 
-mod common;
-
-use common::{Run, command, piped, run, topo, unwrapped};
+use crate::common;
+use crate::common::{Run, command, piped, run, topo, unwrapped};
 use serde_json::{Value, json};
 use std::fs;
 use std::io::Write;

@@ -1,8 +1,6 @@
 //! Outputs as launchers, loggers, terminals and gzip hand them on. Every sample is reconstructed.
 
-mod common;
-
-use common::{checked, items, piped, problems, shown, topo, unwrapped};
+use crate::common::{checked, items, piped, problems, shown, topo, unwrapped};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use std::io::Write;

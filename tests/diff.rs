@@ -1,9 +1,8 @@
 //! `topo diff` of two machines. The faults are planted in reconstructed examples.
 
-mod common;
-
-use common::sysfs::{GPUS, Tree};
-use common::{Run, capture, command, piped, run, topo};
+use crate::common;
+use crate::common::sysfs::{GPUS, Tree};
+use crate::common::{Run, capture, command, piped, run, topo};
 use serde_json::{Value, json};
 use std::fs;
 

@@ -1,16 +1,16 @@
 //! The README and the manual, against the real binary.
 //!
-//! `UPDATE_DOCS=1 cargo test --test docs` rewrites the console blocks and the table of rules.
+//! `UPDATE_DOCS=1 cargo test --test cli docs::` rewrites the console blocks and the list of rules.
 
-mod common;
-
-use common::{command, topo, unwrapped};
+use crate::common;
+use crate::common::{command, topo, unwrapped};
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
+use textwrap::WordSplitter::NoHyphenation;
 
 const RULES: &str = "docs/rules.md";
-const MARK: &str = "<!-- Generated from here on: UPDATE_DOCS=1 cargo test --test docs -->\n";
+const MARK: &str = "<!-- Generated from here on: UPDATE_DOCS=1 cargo test --test cli docs:: -->\n";
 const ELISION: &str = "...";
 const SECTIONS: [(&str, &str); 5] = [
     ("finds", "What it finds"),
@@ -46,17 +46,17 @@ fn text<'a>(rule: &'a Value, key: &str) -> &'a str {
     rule[key].as_str().unwrap()
 }
 
-fn table_of_rules() -> String {
-    let (mut table, mut heading) = (String::new(), "");
-    for (command, rule) in rules() {
-        if command != heading {
-            heading = command;
-            table += &format!("\n## Rules of `topo {command}`\n\n| Rule | Finds |\n|---|---|\n");
-        }
-        let (name, summary) = (text(&rule, "rule"), text(&rule, "summary"));
-        table += &format!("| `{name}` | {summary} |\n");
+fn list_of_rules() -> String {
+    let (rules, mut list) = (rules(), String::new());
+    for rules in rules.chunk_by(|one, next| one.0 == next.0) {
+        let (command, _) = rules[0];
+        let names = rules.iter().map(|(_, rule)| text(rule, "rule"));
+        let names = format!("`{}`", Vec::from_iter(names).join("`, `"));
+        let whole_names = textwrap::Options::new(110).word_splitter(NoHyphenation);
+        let names = textwrap::fill(&names, whole_names);
+        list += &format!("\n## Rules of `topo {command}`\n\n{names}\n");
     }
-    table
+    list
 }
 
 fn pages() -> Vec<PathBuf> {
@@ -148,7 +148,7 @@ fn with_real_output(page: &str) -> String {
 }
 
 #[test]
-fn console_blocks_and_the_table_of_rules_are_what_topo_prints() {
+fn console_blocks_and_the_list_of_rules_are_what_topo_prints() {
     for path in pages() {
         let page = fs::read_to_string(&path).unwrap();
         let mut fresh = with_real_output(&page);
@@ -158,7 +158,7 @@ fn console_blocks_and_the_table_of_rules_are_what_topo_prints() {
             "{path:?} shows a run that does not start a console block"
         );
         if path == Path::new(RULES) {
-            fresh = [fresh.split_once(MARK).unwrap().0, MARK, &table_of_rules()].concat();
+            fresh = [fresh.split_once(MARK).unwrap().0, MARK, &list_of_rules()].concat();
         }
         if std::env::var_os("UPDATE_DOCS").is_some() {
             fs::write(&path, fresh).unwrap();

@@ -1,8 +1,6 @@
 //! `topo export gres` and `topo export nccl-xml`. All machines here are reconstructed.
 
-mod common;
-
-use common::{EXAMPLES, Run, capture, piped, topo, unwrapped};
+use crate::common::{EXAMPLES, Run, capture, piped, topo, unwrapped};
 use serde_json::{Value, json};
 
 fn export(args: &[&str], capture: &Value) -> Run {

@@ -1,8 +1,6 @@
 //! `topo export svg`, `dot` and `html`. All machines here are reconstructed.
 
-mod common;
-
-use common::{EXAMPLES, Run, capture, piped, run, topo};
+use crate::common::{EXAMPLES, Run, capture, piped, run, topo};
 use serde_json::{Value, json};
 use std::process::Command;
 

@@ -1,9 +1,7 @@
 //! `topo diff` of many hosts, which are made from a reconstructed example.
 
-mod common;
-
-use common::sysfs::Tree;
-use common::{Run, capture, command, run, topo};
+use crate::common::sysfs::Tree;
+use crate::common::{Run, capture, command, run, topo};
 use serde_json::{Value, json};
 use std::{fs, process::Command};
 use tempfile::TempDir;

@@ -1,8 +1,6 @@
 //! `topo check` on a folder. The faults are planted in a reconstructed example.
 
-mod common;
-
-use common::{Run, capture, command, run};
+use crate::common::{Run, capture, command, run};
 use serde_json::{Value, json};
 use std::fs;
 use tempfile::TempDir;

@@ -1,10 +1,9 @@
 //! `topo check` as a gate: baselines, waivers, tickets, fleets and counters. Every fault is planted
 //! in a reconstructed example.
 
-mod common;
-
-use common::sysfs::{GPUS, NIC, Tree};
-use common::{Run, command, items, problems, run, topo, unwrapped};
+use crate::common;
+use crate::common::sysfs::{GPUS, NIC, Tree};
+use crate::common::{Run, command, items, problems, run, topo, unwrapped};
 use serde_json::{Value, json};
 use std::{fs, sync::LazyLock};
 

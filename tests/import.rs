@@ -1,8 +1,7 @@
 //! hwloc and NCCL XML, and files that are no topology. Every sample is reconstructed.
 
-mod common;
-
-use common::{piped, topo, unwrapped};
+use crate::common;
+use crate::common::{piped, topo, unwrapped};
 use serde_json::{Value, json};
 
 const HWLOC: &str = include_str!("inputs/hwloc.xml");

@@ -1,8 +1,7 @@
 //! What topo leaves behind: in a log that it was pointed at, and when it is killed.
 
-mod common;
-
-use common::sysfs::Tree;
+use crate::common;
+use crate::common::sysfs::Tree;
 use rustix::process::{Pid, Signal, kill_process};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};

@@ -1,10 +1,9 @@
 //! Several outputs of one host. All are made from the built-in examples, so none is recorded.
 //! The laws that hold for any outputs are in `join_laws.rs`.
 
-mod common;
-
-use common::tools::{bus, links, matrix, narrow, take_down};
-use common::{capture, checked, items, piped, problems, shown, topo, unwrapped};
+use crate::common;
+use crate::common::tools::{bus, links, matrix, narrow, take_down};
+use crate::common::{capture, checked, items, piped, problems, shown, topo, unwrapped};
 use serde_json::{Value, json};
 
 const LSPCI: &str = include_str!("inputs/lspci-vv.txt");

@@ -1,10 +1,9 @@
 //! The laws of the join, over parts from different tools, days and machines. Each is tried on a
 //! seeded choice of outputs, made from the examples with faults planted in them.
 
-mod common;
-
-use common::tools::{self, count_fatal_errors, narrow, remove_nic, take_down, unplug};
-use common::{capture, checked, items, piped, problems, topo};
+use crate::common;
+use crate::common::tools::{self, count_fatal_errors, narrow, remove_nic, take_down, unplug};
+use crate::common::{capture, checked, items, piped, problems, topo};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;

@@ -2,6 +2,7 @@
 
 use petgraph::{algo::tarjan_scc, graphmap::DiGraphMap};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 use std::{fs, path::Path};
 use syn::visit::{self, Visit};
 
@@ -107,6 +108,9 @@ impl Visit<'_> for Module {
 
 struct Crate(BTreeMap<Words, Module>);
 
+/// Parsed once, for all the tests.
+static SOURCE: LazyLock<Crate> = LazyLock::new(Crate::read);
+
 impl Crate {
     fn read() -> Self {
         let mut this = Self(BTreeMap::new());
@@ -182,7 +186,7 @@ fn rank(module: &str) -> usize {
 
 #[test]
 fn a_folder_uses_only_those_before_it() {
-    let uses = Crate::read().uses();
+    let uses = SOURCE.uses();
     assert!(uses.contains(&("host/classify".into(), "host/graph/topology".into())));
     let upward: Vec<_> = uses.iter().filter(|(a, b)| rank(a) < rank(b)).collect();
     assert!(upward.is_empty(), "{upward:#?}");
@@ -218,13 +222,13 @@ fn no_command_imports_another() {
             && (user == "commands/fabric" || other.as_deref() == Some("commands/fabric"));
         user.starts_with("commands") && other.is_some() && own != other && !is_family
     };
-    let crossing = Vec::from_iter(Crate::read().uses().into_iter().filter(crosses));
+    let crossing = Vec::from_iter(SOURCE.uses().into_iter().filter(crosses));
     assert!(crossing.is_empty(), "{crossing:#?}");
 }
 
 #[test]
 fn no_files_import_each_other() {
-    let circles = Crate::read().circles();
+    let circles = SOURCE.circles();
     assert!(circles.is_empty(), "{circles:#?}");
 }
 
@@ -239,7 +243,7 @@ fn a_circle_is_seen_through_a_re_export_and_inside_a_macro() {
 
 #[test]
 fn only_probe_and_cli_touch_the_outside_world() {
-    for (name, module) in Crate::read().0 {
+    for (name, module) in &SOURCE.0 {
         let outside = ["fs", "env", "process"];
         let in_std = |path: &&Words| path[0] == "std" && outside.contains(&&*path[1]);
         let calls = [
@@ -269,8 +273,7 @@ fn nothing_after_the_join_asks_what_kind_of_source_there_was() {
         "commands/outside",
         "cli",
     ];
-    let code = Crate::read();
-    for (name, module) in &code.0 {
+    for (name, module) in &SOURCE.0 {
         let file = name.join("/");
         if rank(&file) < rank("host") || may_ask.iter().any(|start| file.starts_with(start)) {
             continue;

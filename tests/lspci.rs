@@ -1,8 +1,7 @@
 //! lspci output. Every sample is reconstructed.
 
-mod common;
-
-use common::{piped, unwrapped};
+use crate::common;
+use crate::common::{piped, unwrapped};
 use serde_json::{Value, json};
 
 const TREE: &str = include_str!("inputs/lspci-tv.txt");

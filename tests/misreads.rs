@@ -1,8 +1,6 @@
 //! Boards and pastes that are easy to misread. Every sample is reconstructed.
 
-mod common;
-
-use common::{capture, checked, items, piped, problems, shown, topo};
+use crate::common::{capture, checked, items, piped, problems, shown, topo};
 use serde_json::{Value, json};
 
 const MATRIX: &str = "        GPU0    GPU1    CPU Affinity    NUMA Affinity

@@ -3,9 +3,8 @@
 //! Names and ids are from NVIDIA/open-gpu-kernel-modules and pci.ids, and PCIe links from
 //! TechPowerUp's GPU database. x16 is 15.75, 31.5 and 63.0 GB/s for Gen3 to Gen5.
 
-mod common;
-
-use common::{items, piped, problems, topo, unwrapped};
+use crate::common;
+use crate::common::{items, piped, problems, topo, unwrapped};
 use serde_json::Value;
 
 /// `nvidia-smi -L` and `nvidia-smi topo -m` of two GPUs.

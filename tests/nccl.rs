@@ -1,9 +1,7 @@
 //! `topo nccl`. Every log is reconstructed; the expected choices are those of NCCL's source.
 
-mod common;
-
-use common::sysfs::Tree;
-use common::{checked, command, items, piped, problems, run, topo};
+use crate::common::sysfs::Tree;
+use crate::common::{checked, command, items, piped, problems, run, topo};
 use serde_json::{Value, json};
 use std::fs;
 

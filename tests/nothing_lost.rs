@@ -1,8 +1,6 @@
 //! Under default settings, no file is lost, no secret is stored, and no limit hides a fault.
 
-mod common;
-
-use common::{capture, checked, command, piped, problems, run, topo, unwrapped};
+use crate::common::{capture, checked, command, piped, problems, run, topo, unwrapped};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::Path;

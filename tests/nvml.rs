@@ -1,10 +1,9 @@
 //! The real nvml-wrapper path, through a stand-in library that is built here.
 
-mod common;
-
-use common::driver::{DRIVER, build};
-use common::sysfs::{GPUS, Tree};
-use common::{Run, piped, unwrapped};
+use crate::common;
+use crate::common::driver::{DRIVER, build};
+use crate::common::sysfs::{GPUS, Tree};
+use crate::common::{Run, piped, unwrapped};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,9 +1,8 @@
 //! Pasted nvidia-smi output. Every sample is reconstructed.
 
-mod common;
-
-use common::nvidia_examples;
-use common::{piped, topo, unwrapped};
+use crate::common;
+use crate::common::nvidia_examples;
+use crate::common::{piped, topo, unwrapped};
 use serde_json::{Value, json};
 
 const MATRIX: &str = include_str!("inputs/topo-m.txt");

@@ -1,9 +1,8 @@
 //! `topo place`: which GPUs, CPUs and NICs it chooses, and how it starts a job on them.
 
-mod common;
-
-use common::sysfs::Tree;
-use common::{capture, command, items, piped, run, shown, topo, unwrapped};
+use crate::common;
+use crate::common::sysfs::Tree;
+use crate::common::{capture, command, items, piped, run, shown, topo, unwrapped};
 use serde_json::{Value, json};
 
 /// Runs `topo place` on a capture.

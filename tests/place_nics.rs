@@ -1,10 +1,8 @@
 //! `topo place`: each GPU's share of the NICs, and each library's settings for them.
 
-mod common;
-
-use common::dump::{A100, ICE_LAKE, dump, gpu, nic, switch};
-use common::sysfs::{NIC, Tree};
-use common::{command, items, piped, run, topo};
+use crate::common::dump::{A100, ICE_LAKE, dump, gpu, nic, switch};
+use crate::common::sysfs::{NIC, Tree};
+use crate::common::{command, items, piped, run, topo};
 use serde_json::{Value, json};
 
 /// Two GPUs, each beside this many cards of two ports, and a slow NIC on the CPU.

@@ -1,9 +1,8 @@
 //! The sysfs reader, on trees written here and on one that a real kernel gave.
 
-mod common;
-
-use common::sysfs::{GPUS, NIC, Tree};
-use common::{items, topo, unwrapped};
+use crate::common;
+use crate::common::sysfs::{GPUS, NIC, Tree};
+use crate::common::{items, topo, unwrapped};
 use serde_json::{Value, json};
 use std::fs;
 

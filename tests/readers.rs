@@ -1,8 +1,6 @@
 //! The outputs that bug reports hold beside a matrix. Every sample is reconstructed.
 
-mod common;
-
-use common::{checked, items, piped, problems, shown, unwrapped};
+use crate::common::{checked, items, piped, problems, shown, unwrapped};
 use serde_json::{Value, json};
 
 const QUERY: &str = include_str!("inputs/smi-q.txt");

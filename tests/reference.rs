@@ -1,8 +1,6 @@
-//! Schemas, help, completions, man pages and the page of flags, against the real binary.
+//! Schemas, help, completions and man pages, against the real binary.
 
-mod common;
-
-use common::{EXAMPLES, topo};
+use crate::common::{EXAMPLES, topo};
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -74,13 +72,10 @@ fn real_output_matches_every_schema() {
 }
 
 #[test]
-fn every_command_has_examples_a_man_page_completion_and_a_place_in_the_manual() {
+fn every_command_has_examples_completion_and_a_man_page_with_its_flags() {
     let folder = tempfile::tempdir().unwrap();
     topo(&["man", folder.path().to_str().unwrap()]).ok();
-    let (script, manual) = (
-        topo(&["completions", "bash"]).ok(),
-        fs::read_to_string("docs/flags.md").unwrap(),
-    );
+    let script = topo(&["completions", "bash"]).ok();
     for name in [
         "show",
         "tree",
@@ -95,20 +90,15 @@ fn every_command_has_examples_a_man_page_completion_and_a_place_in_the_manual() 
     ] {
         let help = topo(&[name, "--help"]).ok();
         assert!(help.contains("Examples:"), "{name}");
-        assert!(
-            folder.path().join(format!("topo-{name}.1")).exists()
-                && script.contains(&format!("topo,{name}")),
-            "{name}"
-        );
+        assert!(script.contains(&format!("topo,{name}")), "{name}");
+        let page = fs::read_to_string(folder.path().join(format!("topo-{name}.1"))).unwrap();
+        let page = page.replace(r"\-", "-");
         for flag in help.split([' ', '\n']).filter(|word| {
             word.len() > 2
                 && word.starts_with("--")
                 && word.chars().all(|c| c == '-' || c.is_ascii_alphanumeric())
         }) {
-            assert!(
-                flag == "--help" || manual.contains(flag),
-                "docs/flags.md lacks {name} {flag}"
-            );
+            assert!(page.contains(flag), "the man page of {name} lacks {flag}");
         }
     }
 }

@@ -1,8 +1,7 @@
 //! The promises to released programs: every JSON key stays, and every stored capture opens whole.
 
-mod common;
-
-use common::{piped, topo};
+use crate::common;
+use crate::common::{piped, topo};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fs;

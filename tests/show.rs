@@ -1,8 +1,7 @@
 //! `show`, `tree` and `examples` on the built-in machines.
 
-mod common;
-
-use common::{EXAMPLES, capture, command, piped, run, topo};
+use crate::common;
+use crate::common::{EXAMPLES, capture, command, piped, run, topo};
 use serde_json::{Value, json};
 
 fn show(example: &str) -> Value {

@@ -1,11 +1,9 @@
 //! NCCL's steps, and the one answer on P2P. Each expected choice is worked out from NCCL's source,
 //! with the figures that it plans with.
 
-mod common;
-
-use common::dump::{A100, EPYC, ICE_LAKE, L40S, RTX_4090, dump, gpu, nic, rail, switch};
-use common::sysfs::Tree;
-use common::{checked, command, items, piped, problems, run, shown, topo, unwrapped};
+use crate::common::dump::{A100, EPYC, ICE_LAKE, L40S, RTX_4090, dump, gpu, nic, rail, switch};
+use crate::common::sysfs::Tree;
+use crate::common::{checked, command, items, piped, problems, run, shown, topo, unwrapped};
 use serde_json::{Value, json};
 
 /// The JSON of a command on a text.

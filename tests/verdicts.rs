@@ -1,8 +1,6 @@
 //! The verdict: a pass is earned by links that were judged, in every form of output.
 
-mod common;
-
-use common::{capture, checked, piped, problems, tools, topo, unwrapped};
+use crate::common::{capture, checked, piped, problems, tools, topo, unwrapped};
 use serde_json::{Value, json};
 use std::fs;
 

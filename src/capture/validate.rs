@@ -2,7 +2,7 @@
 
 use super::{Capture, NcclLog, PciFunction};
 use crate::units::PciAddress;
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 /// Bounds on hostile input, far above any real host. docs/inputs.md lists them.
 pub mod limits {
@@ -70,7 +70,7 @@ fn distinct<T: std::hash::Hash + Eq + Copy + std::fmt::Display>(
     what: &str,
     mut values: impl Iterator<Item = T>,
 ) -> Result<(), Invalid> {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     match values.find(|value| !seen.insert(*value)) {
         Some(value) => Err(Invalid::Repeated(format!("{what} {value}"))),
         None => Ok(()),

@@ -7,7 +7,7 @@ mod destination;
 mod files;
 mod output;
 mod reference;
-mod replace;
+mod signals;
 pub mod system;
 
 use crate::commands::status::Status;

@@ -1,13 +1,16 @@
 //! Standard output, standard error and files that topo writes.
 
 use super::destination::Destination;
-use super::replace::{Existing, store};
+use super::signals::HeldSignals;
 use crate::render::escape;
 use crate::render::page::Screen;
 use anyhow::{Context, Result};
+use atomic_write_file::AtomicWriteFile;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::env;
+use std::fs::Permissions;
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use terminal_size::Width;
 
@@ -69,7 +72,7 @@ pub fn deliver(text: &str, file: Option<&Path>) -> Result<()> {
 
 /// Writes a new file. False if the name is taken, even by another host in the same instant.
 pub fn create(text: &str, file: &Path) -> Result<bool> {
-    match store(file, text, Existing::Keep) {
+    match store_new(file, text) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         result => result
             .map(|()| true)
@@ -80,8 +83,33 @@ pub fn create(text: &str, file: &Path) -> Result<bool> {
 fn write(path: &Path, text: &str) -> io::Result<()> {
     match Destination::of(path)? {
         Destination::Stream(stream) => send(stream, text),
-        Destination::File(file) => store(&file, text, Existing::Replace),
+        Destination::File(file) => replace(&file, text),
     }
+}
+
+/// Replaces a file whole or not at all, and keeps its permissions.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let _held = HeldSignals::new();
+    let mut file = AtomicWriteFile::open(path)?;
+    file.write_all(text.as_bytes())?;
+    // NFS reports a full disk only now, and a commit that fails leaves its hidden file behind.
+    file.sync_all()?;
+    file.commit()
+}
+
+/// Makes a file whole or not at all, unless its name is taken.
+fn store_new(path: &Path, text: &str) -> io::Result<()> {
+    let _held = HeldSignals::new();
+    let mut file = tempfile::Builder::new()
+        .prefix(".topo-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(path))
+        // Its own message names the hidden file, which means nothing to a reader.
+        .map_err(|error| io::Error::from(error.kind()))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    Ok(())
 }
 
 /// A bar for reading this many hosts. It draws only on a terminal.

@@ -11,7 +11,7 @@ use crate::host::route::Links;
 use crate::host::{Device, Gpu, NvPeer, PcieLink, Reading, Topology};
 use crate::units::{Generation, Label, Lanes, NumaId, P2pStatus, PciId, Rate};
 use std::collections::BTreeSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 /// What a source lists. Sources of one family show the same things in the same way.
 pub fn family(topology: &Topology) -> &BTreeSet<Aspect> {
@@ -384,7 +384,7 @@ impl PairFacts {
 /// A hash of every compared fact, so machines with one fingerprint have no differences. No fact
 /// holds a bus number, a serial or a load, so a fleet has few; equal machines may still have two.
 pub fn fingerprint(topology: &Topology) -> u64 {
-    let state = &mut DefaultHasher::new();
+    let state = &mut foldhash::quality::FixedState::default().build_hasher();
     HostFacts::of(topology).hash(state);
     for device in &topology.devices {
         DeviceFacts::of(topology, device).hash(state);

@@ -7,7 +7,7 @@ use super::compared_facts as facts;
 use super::draft::{self, Draft, IS};
 use crate::host::{Device, Node, NodeId, Topology, classify};
 use crate::units::numa_list;
-use crate::words::hops;
+use crate::words::{hops, names};
 use indexmap::IndexMap;
 use std::collections::HashSet;
 
@@ -61,7 +61,7 @@ fn place(topology: &Topology, device: &Device) -> Option<String> {
         device.address.map(|address| address.to_string()),
         topology
             .own_link(device)
-            .and_then(|link| Some(format!("slot {}", link.slot.as_ref()?))),
+            .and_then(|link| link.slot.as_deref().map(names::slot)),
         device
             .numa
             .as_ref()

@@ -141,6 +141,9 @@ pub struct Finding {
     /// Whether it is in output that names none of several hosts, so that none is blamed for it.
     #[serde(skip)]
     pub(crate) is_of_no_host: bool,
+    /// The command whose output would tell its cause.
+    #[serde(skip)]
+    pub(crate) follow_up: Option<&'static str>,
 }
 
 /// How a rule words its fault. Scripts, waivers and tickets read the values, so each value
@@ -160,7 +163,14 @@ impl Finding {
             evidence: Vec::new(),
             echoes: &[],
             is_of_no_host: false,
+            follow_up: None,
         }
+    }
+
+    /// Names the command to run next, ahead of those that would only show more of the host.
+    pub(crate) fn followed_by(mut self, command: Option<&'static str>) -> Self {
+        self.follow_up = command;
+        self
     }
 
     /// Says whom it is about. Without this, it is about the whole host or fabric.

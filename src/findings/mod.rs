@@ -13,4 +13,7 @@ pub use outcome::Outcome;
 pub use rule::{Explanation, Explanations, KnownFailure, Rule};
 pub use value::Value;
 pub use verdict::{Basis, Verdict};
-pub use verdicts::{Next, RUN_ON_THE_HOST, Skipped, UnusedWaiver, Verdicts, Waived, WhyUnused};
+pub use verdicts::{
+    Next, PASTE_THE_HOST, READ_THE_KERNELS_LOG, RUN_ON_THE_HOST, Skipped, UnusedWaiver, Verdicts,
+    Waived, WhyUnused,
+};

@@ -10,6 +10,10 @@ use std::cmp::Reverse;
 
 /// The command that shows all that can be seen.
 pub const RUN_ON_THE_HOST: &str = "sudo topo capture";
+/// The same, for one who has so far pasted the output of other tools.
+pub const PASTE_THE_HOST: &str = "sudo topo capture --paste";
+/// Most faults of a device leave their cause there.
+pub const READ_THE_KERNELS_LOG: &str = "sudo dmesg";
 
 /// The rule that says what a check could not do.
 const INCOMPLETE: &str = "incomplete";

@@ -24,5 +24,5 @@ pub use nvidia::nvlink::{MOST_NVLINKS, NVLINK_PAYLOAD_SHARE, c2c_rate, nvlink_ra
 pub use pcie::{pcie_payload_share, pcie_rate};
 
 /// The share of its ceiling that one large copy reaches on a healthy machine, from pinned memory.
-/// docs/slow-job.md has the measurements.
+/// fixtures/measured.md has the measurements.
 pub const HEALTHY_COPY_PERCENT: u32 = 85;

@@ -3,14 +3,15 @@
 use super::graph::{Device, Link, NvPeer, Topology};
 use crate::capture::{LabelMatrix, PciFunction, PortRole};
 use crate::units::Label;
+use smallvec::{SmallVec, smallvec};
 
 /// A label, or the labels that the source leaves open, nearest first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Labels(Vec<Label>);
+pub struct Labels(SmallVec<[Label; 6]>);
 
 impl Labels {
     fn one(label: Label) -> Self {
-        Self(vec![label])
+        Self(smallvec![label])
     }
 
     /// The label, where only one is left.
@@ -164,14 +165,11 @@ pub fn traced(topology: &Topology, a: &Device, b: &Device) -> Labels {
     if card(first) == card(second) {
         return Labels::one(Label::Pix);
     }
-    let [first, second] = [a, b].map(|end| Vec::from_iter(topology.lineage(end)));
-    if let Some(label) = under_one_bridge(&first, &second) {
+    if let Some(label) = under_one_bridge(topology, a, b) {
         return Labels::one(label);
     }
-    let root = |lineage: &[&PciFunction]| lineage.last()?.root_bus;
-    let same_root = root(&first)
-        .zip(root(&second))
-        .map(|(own, other)| own == other);
+    let root = |end| topology.lineage(end).next_back()?.root_bus;
+    let same_root = root(a).zip(root(b)).map(|(own, other)| own == other);
     if same_root == Some(true) {
         return Labels::one(Label::Phb);
     }
@@ -179,11 +177,13 @@ pub fn traced(topology: &Topology, a: &Device, b: &Device) -> Labels {
     if nodes.is_some_and(|(own, other)| !own.iter().any(|node| other.contains(node))) {
         return Labels::one(Label::Sys);
     }
-    let mut labels = match same_root {
-        Some(_) => vec![Label::Node],
+    let mut labels: SmallVec<_> = match same_root {
+        Some(_) => smallvec![Label::Node],
         // Under root ports that are not shown, every switch still is.
-        None if topology.is_placed(a) && topology.is_placed(b) => vec![Label::Phb, Label::Node],
-        None => vec![Label::Pix, Label::Pxb, Label::Phb, Label::Node],
+        None if topology.is_placed(a) && topology.is_placed(b) => {
+            smallvec![Label::Phb, Label::Node]
+        }
+        None => smallvec![Label::Pix, Label::Pxb, Label::Phb, Label::Node],
     };
     labels.extend((!a.shares_a_node_with(b)).then_some(Label::Sys));
     Labels(labels)
@@ -191,7 +191,8 @@ pub fn traced(topology: &Topology, a: &Device, b: &Device) -> Labels {
 
 /// For a pair that the PCI tree lacks. AMD's tools give each GPU's node, and no PCIe label.
 fn outside_the_tree(topology: &Topology, a: &Device, b: &Device) -> Labels {
-    let mut labels = vec![Label::Pix, Label::Pxb, Label::Phb, Label::Node, Label::Sys];
+    let all = [Label::Pix, Label::Pxb, Label::Phb, Label::Node, Label::Sys];
+    let mut labels = SmallVec::from_slice(&all);
     if let Some((own, other)) = a.home().zip(b.home())
         && topology.xgmi(a, b).is_some()
     {
@@ -200,16 +201,16 @@ fn outside_the_tree(topology: &Topology, a: &Device, b: &Device) -> Labels {
     Labels(labels)
 }
 
-/// PIX or PXB, for two functions that have a bridge above both. Each comes with its lineage.
-fn under_one_bridge(first: &[&PciFunction], second: &[&PciFunction]) -> Option<Label> {
-    let from_the_top = first.iter().rev().zip(second.iter().rev());
-    let shared = from_the_top
-        .take_while(|(own, other)| own.address == other.address)
-        .count();
-    let deepest = first.get(first.len() - shared)?;
+/// PIX or PXB, for two devices that have a bridge above both.
+fn under_one_bridge(topology: &Topology, a: &Device, b: &Device) -> Option<Label> {
+    let (first, second) = (topology.lineage(a), topology.lineage(b));
+    let depth = first.len().max(second.len());
+    let from_the_top = first.rev().zip(second.rev());
+    let above_both = from_the_top.take_while(|(own, other)| own.address == other.address);
+    let (shared, (deepest, _)) = (1..).zip(above_both).last()?;
     // A whole switch has already used up the one bridge that PIX allows below it.
     let allowed = usize::from(deepest.role != Some(PortRole::WholeSwitch));
-    let below = (first.len().max(second.len()) - shared).saturating_sub(1);
+    let below = (depth - shared).saturating_sub(1);
     Some(if below <= allowed {
         Label::Pix
     } else {

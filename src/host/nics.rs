@@ -55,6 +55,16 @@ enum Within {
     Host,
 }
 
+impl Within {
+    fn of(label: Label) -> Self {
+        match label {
+            _ if label.is_switched() => Self::Switch,
+            Label::Sys => Self::Host,
+            _ => Self::NumaNode,
+        }
+    }
+}
+
 /// How well a NIC suits a GPU. Lower is better, and the first field that differs decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
@@ -66,17 +76,20 @@ struct Rank {
 impl Rank {
     fn of(topology: &Topology, gpu: &Device, nic: &Device) -> Self {
         let label = classify::pcie_label(topology, gpu, nic).worst();
-        let within = match label {
-            _ if label.is_switched() => Within::Switch,
-            Label::Sys => Within::Host,
-            _ => Within::NumaNode,
-        };
-        let rate = Reverse(rate(topology, gpu, nic));
         Self {
-            within,
-            rate,
+            within: Within::of(label),
+            rate: Reverse(rate(topology, gpu, nic)),
             label,
         }
+    }
+
+    /// The ranks of a GPU's nearest NICs. The others cannot be its best, so their paths are not
+    /// worked out.
+    fn of_the_nearest(topology: &Topology, gpu: &Device, nics: &[&Device]) -> Vec<Option<Self>> {
+        let within = |nic| Within::of(classify::pcie_label(topology, gpu, nic).worst());
+        let nearest = nics.iter().map(|nic| within(nic)).min();
+        let rank = |nic| (Some(within(nic)) == nearest).then(|| Self::of(topology, gpu, nic));
+        nics.iter().map(|nic| rank(nic)).collect()
     }
 
     /// The rank as NCCL sees it. It takes PIX before PXB, and does not tell PHB from NODE.
@@ -104,11 +117,11 @@ pub fn assign<'a>(
     if nics.len() < 2 || gpus.is_empty() {
         return vec![nics.first().copied(); gpus.len()];
     }
-    let row = |gpu: &&Device| Vec::from_iter(nics.iter().map(|nic| Rank::of(topology, gpu, nic)));
+    let row = |gpu: &&Device| Rank::of_the_nearest(topology, gpu, nics);
     let ranks = Vec::from_iter(gpus.iter().map(row));
-    let best_of = |row: &Vec<Rank>| row.iter().map(|rank| rank.tier()).min();
+    let best_of = |row: &Vec<Option<Rank>>| row.iter().flatten().map(|rank| rank.tier()).min();
     let best = Vec::from_iter(ranks.iter().map(best_of));
-    let is_best = |gpu: usize, nic: usize| Some(ranks[gpu][nic].tier()) == best[gpu];
+    let is_best = |gpu: usize, nic: usize| ranks[gpu][nic].map(Rank::tier) == best[gpu];
     let card = |nic: usize| nics[nic].address.map(|address| address.card());
     let mut seats = Vec::new();
     for nic in 0..nics.len() {
@@ -122,7 +135,7 @@ pub fn assign<'a>(
         if !is_best(gpu, *nic) {
             return NOT_BEST;
         }
-        let is_farther = ranks[gpu][*nic].label == Label::Node;
+        let is_farther = ranks[gpu][*nic].is_some_and(|rank| rank.label == Label::Node);
         // All else being equal, GPUs and NICs pair up in the order of their numbers.
         let out_of_order = (gpu * nics.len() / gpus.len()).abs_diff(*nic).pow(2);
         cost + i64::from(is_farther) * OTHER_HOST_BRIDGE + out_of_order as i64

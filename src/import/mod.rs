@@ -46,9 +46,18 @@ const CAPTURE_HEAD_BYTES: usize = 64;
 
 /// Every part in a file.
 pub fn read(source: impl io::Read) -> Result<Vec<Capture>, ImportError> {
-    let mut sieve = sieve::Sieve::default();
-    let text = text::sift(source, LIMIT_MIB, |piece, kept| sieve.add(piece, kept))?;
-    with_parts_of(&text, sieve.finish()?)
+    let (mut sieve, mut stored) = (sieve::Sieve::default(), None);
+    let text = text::sift(source, LIMIT_MIB, |piece, kept| {
+        // A fleet is thousands of files that hold a capture alone, with nothing to sift out.
+        if piece.is_all && json::looks_like(piece.text) {
+            stored = json::parts(piece.text).ok();
+        }
+        match stored {
+            Some(_) => Ok(()),
+            None => sieve.add(piece.text, kept),
+        }
+    })?;
+    stored.map_or_else(|| with_parts_of(&text, sieve.finish()?), Ok)
 }
 
 /// Adds the parts in a text to those that were sifted out of it. A broken output is refused, unless
@@ -197,8 +206,8 @@ pub fn opening(source: impl io::Read) -> Opening {
     // An error is the only way to stop the reading after its first piece.
     let _ = text::sift(source, LIMIT_MIB, |piece, rest| {
         let mut log = nccl_log::Reader::default();
-        opening.has_a_log = log.add(piece, rest).is_ok() && log.has_begun();
-        opening.has_a_benchmark = measurement::is_in(piece);
+        opening.has_a_log = log.add(piece.text, rest).is_ok() && log.has_begun();
+        opening.has_a_benchmark = measurement::is_in(piece.text);
         Err(ImportError::new(""))
     });
     opening

@@ -28,6 +28,8 @@ pub const LIMIT_MIB: u64 = 32;
 pub const EMPTY: &str = "the input is empty";
 /// How much is read at a time, before the rest of the last line.
 const PIECE_BYTES: u64 = 1 << 20;
+/// Room for a server's capture, so that most files are read without being moved.
+const FIRST_BYTES: usize = 120 << 10;
 
 /// The whole text of a file, which must not be empty.
 pub fn read(source: impl Read, limit_mib: u64) -> Result<String, ImportError> {
@@ -41,9 +43,16 @@ pub fn read(source: impl Read, limit_mib: u64) -> Result<String, ImportError> {
 /// Likewise, for a file that may be empty.
 pub fn read_or_nothing(source: impl Read, limit_mib: u64) -> Result<String, ImportError> {
     sift(source, limit_mib, |piece, kept| {
-        kept.push_str(piece);
+        kept.push_str(piece.text);
         Ok(())
     })
+}
+
+/// Some whole lines of a file.
+pub struct Piece<'a> {
+    pub text: &'a str,
+    /// Whether the file has no others.
+    pub is_all: bool,
 }
 
 /// Hands `keep` whole lines, a piece at a time. The limit is on what it keeps.
@@ -53,29 +62,32 @@ pub fn read_or_nothing(source: impl Read, limit_mib: u64) -> Result<String, Impo
 pub fn sift(
     source: impl Read,
     limit_mib: u64,
-    mut keep: impl FnMut(&str, &mut String) -> Result<(), ImportError>,
+    mut keep: impl FnMut(Piece, &mut String) -> Result<(), ImportError>,
 ) -> Result<String, ImportError> {
     let mut decoder = DecodeReaderBytesBuilder::new();
     let decoder = decoder.utf8_passthru(true).strip_bom(true);
     let mut source = BufReader::new(decoder.build(unpacked(source)?));
-    let (mut kept, mut bytes) = (String::new(), Vec::new());
+    let (mut kept, mut bytes) = (String::new(), Vec::with_capacity(FIRST_BYTES));
     loop {
+        let is_first = bytes.is_empty();
         bytes.clear();
         let mut piece = source.by_ref().take(PIECE_BYTES);
         piece.read_to_end(&mut bytes).map_err(unreadable)?;
         piece.set_limit(limit_mib << 20);
         piece.read_until(b'\n', &mut bytes).map_err(unreadable)?;
         let (mut text, _) = encoding_rs::UTF_8.decode_without_bom_handling(&bytes);
-        if text.contains('\r') {
+        if memchr::memchr(b'\r', &bytes).is_some() {
             // A terminal log can end a line with two carriage returns.
             let ended = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
             text = ended.replace('\r', "\n").into();
         }
-        keep(&text, &mut kept)?;
+        let is_last = (bytes.len() as u64) < PIECE_BYTES;
+        let (text, is_all) = (&*text, is_first && is_last);
+        keep(Piece { text, is_all }, &mut kept)?;
         if kept.len() as u64 > limit_mib << 20 {
             let cause = format!("larger than the limit of {limit_mib} MiB");
             return Err(ImportError::new(cause));
-        } else if (bytes.len() as u64) < PIECE_BYTES {
+        } else if is_last {
             return Ok(kept);
         }
     }

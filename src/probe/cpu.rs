@@ -8,11 +8,27 @@ use crate::units::{CpuSet, NumaId};
 const NODES: &str = "sys/devices/system/node";
 const CPUS: &str = "sys/devices/system/cpu";
 
-/// Reads the NUMA nodes and the sockets. The PCI functions must have been read.
-pub fn read(files: &dyn Files, capture: &mut Capture) {
-    let online: CpuSet = files
-        .value(&format!("{CPUS}/online"))
-        .unwrap_or_else(|| numbered(files, CPUS, "cpu").into_iter().collect());
+/// The CPUs that are online, and how they are grouped.
+pub struct Cpus {
+    online: CpuSet,
+    sockets: Option<Vec<Socket>>,
+}
+
+impl Cpus {
+    /// Takes a file for each core, and nothing else of the host.
+    pub fn read(files: &dyn Files) -> Self {
+        let online: CpuSet = files
+            .value(&format!("{CPUS}/online"))
+            .unwrap_or_else(|| numbered(files, CPUS, "cpu").into_iter().collect());
+        Self {
+            sockets: sockets(files, &online),
+            online,
+        }
+    }
+}
+
+/// Reads the NUMA nodes, and records them with the sockets. The PCI functions must have been read.
+pub fn read(files: &dyn Files, Cpus { online, sockets }: Cpus, capture: &mut Capture) {
     let ids: Vec<_> = numbered(files, NODES, "node")
         .into_iter()
         .take(limits::NUMA_NODES + 1)
@@ -48,7 +64,7 @@ pub fn read(files: &dyn Files, capture: &mut Capture) {
             );
         }
     }
-    match sockets(files, &online).filter(|sockets| !sockets.is_empty()) {
+    match sockets.filter(|sockets| !sockets.is_empty()) {
         Some(sockets) => capture.sockets = sockets,
         None => capture.add_gap(
             Topic::Cpu,
@@ -111,7 +127,7 @@ fn sockets(files: &dyn Files, online: &CpuSet) -> Option<Vec<Socket>> {
     let files = &Folder::new(files, CPUS.to_owned());
     // The kernel's "core siblings" share a socket, and its "thread siblings" a core.
     let groups = |cpus: &CpuSet, name: &str| {
-        let (mut groups, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        let (mut groups, mut seen) = (Vec::new(), foldhash::HashSet::default());
         for cpu in cpus.iter() {
             if !seen.contains(&cpu) {
                 let path = format!("cpu{cpu}/topology/{name}");

@@ -124,9 +124,14 @@ pub fn probe(options: &Options) -> Result<Capture, Error> {
 
 /// Reads all that the files of `sys`, `proc` and `etc` tell, with no call to a driver.
 pub fn read_sysfs(files: &dyn Files, capture: &mut Capture) {
-    host::read(files, capture);
-    pci::read(files, capture);
-    cpu::read(files, capture);
+    let cpus = parallel::meanwhile(
+        || cpu::Cpus::read(files),
+        || {
+            host::read(files, capture);
+            pci::read(files, capture);
+        },
+    );
+    cpu::read(files, cpus, capture);
     nic::read(files, capture);
     amd::read(files, capture);
     nccl_conf::read_system(files, capture);

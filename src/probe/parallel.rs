@@ -1,4 +1,4 @@
-//! Reads many devices on two threads, since the probe's time goes to opening small files.
+//! Reads many devices on several threads, since the probe's time goes to opening small files.
 
 use crate::capture::{Capture, Cause, Topic};
 use std::sync::Mutex;
@@ -66,4 +66,15 @@ pub fn each<T: Send, R: Send>(
         result
     };
     slots.into_iter().filter_map(keep).collect()
+}
+
+/// Gives what `read` returns, which runs on a thread of its own while this one does its `work`.
+pub fn meanwhile<R: Send>(read: impl Fn() -> R + Sync, work: impl FnOnce()) -> R {
+    thread::scope(|scope| {
+        let reader = thread::Builder::new().spawn_scoped(scope, &read);
+        work();
+        // Where no thread can start, this one reads.
+        let result = reader.ok().and_then(|reader| reader.join().ok());
+        result.unwrap_or_else(&read)
+    })
 }

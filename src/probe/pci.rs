@@ -6,7 +6,8 @@ use super::parallel::{Gaps, each};
 use super::{function, vpd};
 use crate::capture::{Capture, Cause, PciFunction, Topic, limits, pair_data_direct};
 use crate::units::{NumaId, PciAddress, PciClass, PciId};
-use std::collections::{BTreeSet, HashMap};
+use foldhash::HashMap;
+use std::collections::BTreeSet;
 
 /// The folder with a link to every function, by its address.
 pub const DEVICES: &str = "sys/bus/pci/devices";
@@ -20,17 +21,13 @@ pub fn read(files: &dyn Files, capture: &mut Capture) {
             return capture.add_gap(Topic::Pci, Cause::Unreadable, None, reason);
         }
     };
-    let lineages = each(addresses, capture, |address, gaps| {
-        let target = files.link(&format!("{DEVICES}/{address}"));
-        let mut lineage = lineage(&target.unwrap_or_default(), address);
-        if let Some(own) = lineage.last_mut() {
-            identify(files, own, gaps);
-        }
-        lineage
+    let buses = addresses.chunk_by(|one, next| one.on_bus() == next.on_bus());
+    let lineages = each(buses, capture, |addresses, gaps| {
+        read_bus(files, addresses, gaps)
     });
-    let mut functions: HashMap<PciAddress, PciFunction> = HashMap::new();
+    let mut functions: HashMap<PciAddress, PciFunction> = HashMap::default();
     let mut wanted = BTreeSet::new();
-    for mut lineage in lineages {
+    for mut lineage in lineages.into_iter().flatten() {
         if lineage.last().is_some_and(PciFunction::is_of_interest) {
             wanted.extend(lineage.iter().map(|function| function.address));
         }
@@ -96,6 +93,47 @@ fn read_data_direct(files: &dyn Files, functions: &mut [PciFunction]) {
     }));
 }
 
+/// The lineage of each function of one bus, with the function identified.
+///
+/// The kernel keeps them all in one folder, so one link places them all. Following each one's own
+/// would take a fifth of the probe's time.
+fn read_bus(files: &dyn Files, addresses: &[PciAddress], gaps: &mut Gaps) -> Vec<Vec<PciFunction>> {
+    let by_its_link = |address: PciAddress, gaps: &mut Gaps| {
+        let target = files.link(&format!("{DEVICES}/{address}"));
+        let mut lineage = lineage(&target.unwrap_or_default(), address);
+        if let Some(own) = lineage.last_mut() {
+            let folder = format!("{DEVICES}/{address}");
+            own.class = files.value(&format!("{folder}/class"));
+            identify(files, &folder, own, gaps);
+        }
+        lineage
+    };
+    let first = by_its_link(addresses[0], gaps);
+    let is_placed = first[0].root_bus.is_some();
+    let shared = (is_placed && addresses.len() > 1)
+        .then(|| files.folder(&format!("{DEVICES}/{}/..", addresses[0])))
+        .flatten();
+    let beside_the_first = |address: PciAddress, gaps: &mut Gaps| {
+        let (bus, name): (&dyn Files, _) = (shared.as_ref()?, address.to_string());
+        let (sibling, above) = first.split_last()?;
+        let mut own = PciFunction {
+            class: Some(bus.value(&[&name, "/class"].concat())?),
+            parent: sibling.parent,
+            root_bus: sibling.root_bus,
+            vmbus: sibling.vmbus,
+            ..PciFunction::new(address)
+        };
+        identify(bus, &name, &mut own, gaps);
+        Some(above.iter().cloned().chain([own]).collect())
+    };
+    let mut lineages = vec![first.clone()];
+    for &address in &addresses[1..] {
+        lineages
+            .push(beside_the_first(address, gaps).unwrap_or_else(|| by_its_link(address, gaps)));
+    }
+    lineages
+}
+
 /// The bridges above a function, from the top down, and then the function. The target of its link
 /// names them.
 fn lineage(target: &str, address: PciAddress) -> Vec<PciFunction> {
@@ -124,10 +162,9 @@ fn lineage(target: &str, address: PciAddress) -> Vec<PciFunction> {
     }
 }
 
-/// Reads a function's class and ids, which decide whether more of it is read.
-fn identify(files: &dyn Files, function: &mut PciFunction, gaps: &mut Gaps) {
-    let path = |name| format!("{DEVICES}/{}/{name}", function.address);
-    function.class = files.value(&path("class"));
+/// Reads the ids of a function whose class has been read. They decide whether more of it is.
+fn identify(files: &dyn Files, folder: &str, function: &mut PciFunction, gaps: &mut Gaps) {
+    let path = |name| format!("{folder}/{name}");
     // Most of a server's functions are the CPU's own registers and counters.
     if !function.class.is_some_and(PciClass::is_part_of_cpu) {
         (function.vendor, function.device) =

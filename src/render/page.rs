@@ -177,6 +177,7 @@ impl Page {
             .subsequent_indent(indent)
             .word_separator(textwrap::WordSeparator::AsciiSpace)
             .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false)
             .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
         for (number, line) in textwrap::wrap(&escape::terminal(text), options)
             .iter()

@@ -11,10 +11,11 @@ use super::pcie::training::{self, Trained};
 use super::pcie::{pcie_width, wires};
 use super::shared::named::{Devices, ids};
 use super::shared::{HostRule, in_mig_mode};
+use crate::capture::measurement::Traffic;
 use crate::capture::{Cause, Gap, Topic};
 use crate::findings::{Basis, Verdicts};
 use crate::hardware::{Form, Vendor};
-use crate::host::{Device, DeviceId, Link, Reading, Topology};
+use crate::host::{Device, DeviceId, Gpu, Link, Reading, Topology};
 use crate::units::counting::by_key;
 use crate::words::{names, terms};
 
@@ -140,8 +141,17 @@ impl<'a> Judge<'a> {
 
     /// A measurement judges links whatever is known of their state.
     fn or_measured(&self, by_state: Standing, gpu: &Device, medium: Medium) -> Standing {
-        let is_of_them =
-            |figure: &Figure| figure.judges == Some(medium) && figure.devices.contains(&gpu.name);
+        // A copy between GPUs may have gone over NVLink that was not seen, and then says nothing of PCIe.
+        let may_have_bypassed_pcie = medium == Medium::Pcie
+            && !self.host.nvlink_observed()
+            && gpu.gpu().is_some_and(Gpu::may_have_nvlink);
+        let is_of_them = |figure: &Figure| {
+            let is_between_gpus =
+                figure.devices.len() > 1 && figure.traffic != Traffic::PeerThroughHost;
+            figure.judges == Some(medium)
+                && figure.devices.contains(&gpu.name)
+                && !(is_between_gpus && may_have_bypassed_pcie)
+        };
         match self.telling.iter().any(is_of_them) {
             true => Standing::Judged,
             false => by_state,

@@ -5,8 +5,12 @@ use super::shared::HostRule;
 use super::table::RULES;
 use super::{basis, failures};
 use crate::capture::Aspect;
-use crate::findings::{Finding, Outcome, RUN_ON_THE_HOST, Severity, Verdicts};
+use crate::findings::{
+    Finding, Next, Outcome, PASTE_THE_HOST, RUN_ON_THE_HOST, Severity, Verdicts,
+};
 use crate::host::Topology;
+use crate::import::readers;
+use crate::units::counting::distinct;
 use crate::words::about;
 
 /// Runs every rule that is not named in `ignored`.
@@ -67,7 +71,9 @@ pub fn check_with(
         verdicts.record(name, outcome);
     }
     verdicts.ask(asks);
-    verdicts.is_of_a_job = host.sees(Aspect::Log) && host.facts.is_of_a_job();
+    offer_a_paste(&mut verdicts);
+    let has_run = host.sees(Aspect::Log) || !host.facts.benchmarks.is_empty();
+    verdicts.is_of_a_job = has_run && host.facts.is_of_a_job();
     verdicts.basis = basis::of_host(host, &verdicts);
     for apart in &host.facts.apart {
         let alone = check(&Topology::new(apart.facts.clone()), ignored);
@@ -82,7 +88,33 @@ pub fn check_with(
     verdicts.next.extend(needs::measurement(host, &verdicts));
     failures::copies::file(host, &mut verdicts);
     failures::file(host, since_s, &mut verdicts);
+    follow_the_worst(&mut verdicts);
     verdicts.failing_on(Severity::Error)
+}
+
+/// Where it would take several tools to show the rest, one block shows all that they would.
+fn offer_a_paste(verdicts: &mut Verdicts) {
+    let is_a_tools = |next: &&Next| readers::shown_by(next.command).is_some();
+    if verdicts.next.iter().filter(is_a_tools).count() < 2 {
+        return;
+    }
+    let rules = verdicts.next.iter().flat_map(|next| next.rules.clone());
+    let rules = distinct(rules);
+    verdicts.next.retain(|next| next.command != RUN_ON_THE_HOST);
+    verdicts.next.push(Next {
+        command: PASTE_THE_HOST,
+        rules,
+        is_for_a_failure: false,
+    });
+}
+
+/// The cause of a fault matters more than the rest of the host. A failure in a log has its own step.
+fn follow_the_worst(verdicts: &mut Verdicts) {
+    let mut problems = verdicts.findings.iter().filter(|own| own.is_problem());
+    let step = problems.find_map(|finding| Some((finding.follow_up?, finding.rule)));
+    if let Some((command, rule)) = step.filter(|_| !verdicts.has_a_failure) {
+        verdicts.ask_first(command, rule);
+    }
 }
 
 /// One matrix beside several hosts gives each its wiring, and may be any one's. So a fault in the

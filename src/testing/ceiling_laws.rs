@@ -261,10 +261,10 @@ const MEASURED_ON: [&str; 21] = [
     "gb200 port",
 ];
 
-/// Reads the table in docs/slow-job.md, so that the page cannot drift from the model.
+/// Reads the table in fixtures/measured.md, so that it cannot drift from the model.
 #[test]
 fn no_published_wire_measurement_exceeds_its_ceiling() {
-    let page = include_str!("../../docs/slow-job.md");
+    let page = include_str!("../../fixtures/measured.md");
     let rows: Vec<Vec<_>> = page
         .lines()
         .skip_while(|line| !line.starts_with("| Machine |"))

@@ -51,8 +51,18 @@ impl PciAddress {
 
 /// Hex digits alone: `from_str_radix` would also take a sign.
 fn hex(text: &str) -> Option<u32> {
-    let digits = text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    digits.then(|| u32::from_str_radix(text, 16).ok())?
+    let add = |value: u32, byte: u8| {
+        value
+            .checked_mul(16)?
+            .checked_add(char::from(byte).to_digit(16)?)
+    };
+    text.bytes().try_fold(0, add).filter(|_| !text.is_empty())
+}
+
+/// As `rsplit_once`, which is slow to start on a text so short.
+fn split_last(text: &str, mark: u8) -> Option<(&str, &str)> {
+    let at = text.bytes().rposition(|byte| byte == mark)?;
+    Some((&text[..at], &text[at + 1..]))
 }
 
 fn byte(text: &str) -> Option<u8> {
@@ -65,9 +75,9 @@ impl FromStr for PciAddress {
     /// Takes any case, any number of domain digits, and no domain.
     fn from_str(text: &str) -> Result<Self, BadValue> {
         let parse = || {
-            let (rest, function) = text.trim().rsplit_once('.')?;
-            let (rest, device) = rest.rsplit_once(':')?;
-            let (domain, bus) = rest.split_once(':').unwrap_or(("0", rest));
+            let (rest, function) = split_last(text.trim(), b'.')?;
+            let (rest, device) = split_last(rest, b':')?;
+            let (domain, bus) = split_last(rest, b':').unwrap_or(("0", rest));
             Some(Self {
                 domain: hex(domain)?,
                 bus: byte(bus)?,

@@ -171,6 +171,11 @@ pub fn devices<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
 
 /// Host names as Slurm writes them: `gpu[001-004,007],login`.
 pub fn host_ranges<S: AsRef<str>>(names: &[S]) -> String {
+    folded(names).join(",")
+}
+
+/// Names with their numbers folded: `mlx5_[0-3]` and `eth0`.
+pub fn folded<S: AsRef<str>>(names: &[S]) -> Vec<String> {
     let split: Vec<_> = names
         .iter()
         .map(|name| (name.as_ref(), numbered(name.as_ref())))
@@ -202,7 +207,7 @@ pub fn host_ranges<S: AsRef<str>>(names: &[S]) -> String {
         .map(|((stem, width), numbers)| fold(stem, width.unwrap_or(0), numbers))
         .collect();
     folded.sort_by(|a, b| natural(a, b));
-    folded.join(",")
+    folded
 }
 
 /// `gpu[001-004,007]`, with each number padded to `width`.

@@ -1,5 +1,4 @@
 //! Runs the real binary, cut off from the surroundings of whoever runs the tests.
-#![allow(dead_code, reason = "each test program uses a part")]
 
 pub mod driver;
 pub mod dump;

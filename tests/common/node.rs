@@ -77,7 +77,7 @@ impl Node {
         let (_language, block) = block.split_once('\n').unwrap();
         let root = self.tree.root();
         block
-            .replace("/usr/local/bin/", &format!("{root}/bin/"))
+            .replace("/usr/bin/topo", &format!("{root}/bin/topo"))
             .replace("/etc/topo/", &format!("{root}/etc/topo/"))
             .replace("--timeout 20", "--timeout 3")
     }

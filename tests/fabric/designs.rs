@@ -1,6 +1,6 @@
 //! The built-in designs against their published figures, and what losses and hashing do to them.
 
-use crate::{each, fixture, json, refused, text};
+use super::{each, fixture, json, refused, text};
 use serde_json::{Value, json};
 
 fn facts(report: &Value, pointers: &str) -> Value {

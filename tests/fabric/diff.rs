@@ -1,7 +1,7 @@
 //! `topo fabric diff`.
 
+use super::{each, json, run, text};
 use crate::cabling::Net;
-use crate::{each, json, run, text};
 use serde_json::json;
 use tempfile::NamedTempFile;
 

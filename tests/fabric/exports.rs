@@ -1,7 +1,7 @@
 //! `topo fabric export`, and names that try to be more than text.
 
+use super::{fixture, refused, run, text};
 use crate::cabling::Net;
-use crate::{fixture, refused, run, text};
 
 fn settings(file: &str) -> Vec<&str> {
     file.lines().filter(|line| !line.starts_with('#')).collect()

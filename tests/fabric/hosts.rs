@@ -1,10 +1,10 @@
 //! `--hosts`: captures joined to the cabling.
 
+use super::inputs::lldp_folder;
+use super::paths::routes;
+use super::{each, evidence, json, refused, run, text};
 use crate::cabling::Net;
 use crate::common;
-use crate::inputs::lldp_folder;
-use crate::paths::routes;
-use crate::{each, evidence, json, refused, run, text};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -348,7 +348,7 @@ fn each_member_of_a_bond_is_followed_to_its_leaf() {
     assert_eq!(routes(&cables), json!([["fabric", 1, 2, 50.0]]));
     assert_eq!(
         routes(&cables)[0],
-        crate::paths::routes("node0001:GPU3 node0002:GPU3 example:hpn-8k", "")[0]
+        super::paths::routes("node0001:GPU3 node0002:GPU3 example:hpn-8k", "")[0]
     );
     cables.remove(7);
     assert_eq!(routes(&cables)[0], json!(["fabric", 1, 1, 25.0]));

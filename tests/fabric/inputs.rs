@@ -1,7 +1,7 @@
 //! The readers: the same fabric in every form, and bad input.
 
+use super::{each, fixture, json, refused, run};
 use crate::cabling::Net;
-use crate::{each, fixture, json, refused, run};
 use serde_json::{Value, json};
 use std::fs;
 

@@ -1,8 +1,9 @@
 //! `topo fabric place` and `topo fabric check --nodes`.
 
+use super::hosts::{cable, captures, lose_gpu, narrow_nic, with};
+use super::{each, evidence, fixture, json, refused, run, text};
 use crate::cabling::Net;
-use crate::hosts::{cable, captures, lose_gpu, narrow_nic, with};
-use crate::{common, each, evidence, fixture, json, refused, run, text};
+use crate::common;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -1,7 +1,7 @@
 //! `topo fabric path`.
 
+use super::{json, refused, text};
 use crate::cabling::Net;
-use crate::{json, refused, text};
 use serde_json::{Value, json};
 
 /// Each route's kind, switch hops, paths and ceiling.

@@ -1,7 +1,7 @@
 //! Each rule where it fires, and on the sound fabrics that look most like its fault.
 
+use super::{each, evidence, json, run, text};
 use crate::cabling::Net;
-use crate::{each, evidence, json, run, text};
 use serde_json::{Value, json};
 
 /// The errors and warnings.

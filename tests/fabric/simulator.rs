@@ -1,6 +1,6 @@
 //! A generated fabric through `ibsim` and the real discovery tools, over local sockets only.
 
-use crate::{fixture, json, text};
+use super::{fixture, json, text};
 use serde_json::json;
 use std::process::{Child, Command, Stdio};
 use std::{fs, thread, time::Duration};

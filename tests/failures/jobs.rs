@@ -1,7 +1,7 @@
 //! The host at fault in a job, and the rank that the others wait for.
 
+use super::{evidence, timeout, unanswered, xid};
 use crate::common::{capture, checked, items, tools};
-use crate::{evidence, timeout, unanswered, xid};
 use serde_json::{Value, json};
 
 const SHM: &str = "shm.cc:1 NCCL WARN Error: failed to extend /dev/shm/nccl-a to 9637892 bytes";

@@ -1,8 +1,8 @@
 //! The kernel's log, pasted and live, beside the wiring.
 
+use super::{GPU3, beside, causes, evidence, xid};
 use crate::common::sysfs::Tree;
 use crate::common::{capture, checked, items, piped, problems, topo};
-use crate::{GPU3, beside, causes, evidence, xid};
 use serde_json::json;
 
 /// Lines of the kernel's, one a second from `start`.

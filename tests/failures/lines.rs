@@ -1,7 +1,7 @@
 //! What becomes of one line: its fix, its quotation, and its place in a capture.
 
+use super::{GPU3, beside, causes, timeout, unanswered, xid};
 use crate::common::{capture, checked, items, piped, problems, topo, unwrapped};
-use crate::{GPU3, beside, causes, timeout, unanswered, xid};
 use serde_json::{Value, json};
 use std::fs;
 

@@ -22,13 +22,13 @@ int fsync(int file) {
 /* A shell starts a background job with SIGINT ignored. */
 __attribute__((constructor)) static void start(void) { signal(SIGINT, SIG_DFL); }
 
-int open64(const char *path, int flags, ...) {
-    int (*real)(const char *, int, ...) = dlsym(RTLD_NEXT, "open64");
+int openat(int folder, const char *path, int flags, ...) {
+    int (*real)(int, const char *, int, ...) = dlsym(RTLD_NEXT, "openat");
     va_list rest;
     va_start(rest, flags);
     int mode = va_arg(rest, int);
     va_end(rest);
-    if ((flags & O_TMPFILE) != O_TMPFILE || !getenv("FAULT_NO_TMPFILE")) return real(path, flags, mode);
+    if ((flags & O_TMPFILE) != O_TMPFILE || !getenv("FAULT_NO_TMPFILE")) return real(folder, path, flags, mode);
     errno = EOPNOTSUPP;
     return -1;
 }

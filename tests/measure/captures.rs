@@ -1,7 +1,7 @@
 //! `-o`, and the commands that read what it stores.
 
+use super::host::{Host, finding};
 use crate::common::{items, piped, problems, topo, unwrapped};
-use crate::host::{Host, finding};
 use serde_json::{Value, json};
 
 /// Measures a host into a file of its tree.

@@ -1,8 +1,8 @@
 //! Hosts with something wrong, and whom the findings blame.
 
+use super::host::{Host, body, evidence, finding, rates, skipped};
 use crate::common::sysfs::GPUS;
 use crate::common::{items, problems};
-use crate::host::{Host, body, evidence, finding, rates, skipped};
 use serde_json::json;
 
 #[test]

@@ -1,7 +1,7 @@
 //! Hosts with nothing wrong. The expected rates are those at the head of the stand-in.
 
+use super::host::{Host, body, rates};
 use crate::common::{items, problems, run, topo, unwrapped};
-use crate::host::{Host, body, rates};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 

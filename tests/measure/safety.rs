@@ -1,9 +1,9 @@
 //! Hangs, interrupts, and the GPUs that must be left alone.
 
+use super::host::{Host, evidence, finding, rates, skipped};
 use crate::common::driver::CUDA;
 use crate::common::sysfs::GPUS;
 use crate::common::{problems, topo, unwrapped};
-use crate::host::{Host, evidence, finding, rates, skipped};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use std::process::Stdio;

@@ -1,7 +1,7 @@
 //! Benchmarks as they are really run.
 
+use super::{Delivery, nccl_tests};
 use crate::common::{checked, items, piped, problems, shown};
-use crate::{Delivery, nccl_tests};
 use serde_json::{Value, json};
 
 const ALL: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];

@@ -1,8 +1,8 @@
 //! Cables against the order.
 
+use super::{Delivery, faults};
 use crate::cabling::Net;
 use crate::common::items;
-use crate::{Delivery, faults};
 use serde_json::{Value, json};
 
 fn ordered() -> Net {

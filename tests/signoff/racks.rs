@@ -1,7 +1,7 @@
 //! NVLink racks, and reboots.
 
+use super::{Delivery, faults};
 use crate::cabling::Net;
-use crate::{Delivery, faults};
 use serde_json::{Value, json};
 
 /// Trays whose cluster and clique come from their numbers.

@@ -1,7 +1,7 @@
 //! One verdict, one ticket and one report for all of it.
 
+use super::{Delivery, faults};
 use crate::cabling::Net;
-use crate::{Delivery, faults};
 use serde_json::json;
 
 const ALL: &str = "captures runs --expect captures/n1.json --fabric fabric.txt --plan ordered.txt";

@@ -1,9 +1,9 @@
 //! The slow host, NIC or leaf among noisy runs.
 
-use crate::benchmarks::perftest;
+use super::benchmarks::perftest;
+use super::{Delivery, faults, nccl_tests};
 use crate::cabling::Net;
 use crate::common::{items, topo};
-use crate::{Delivery, faults, nccl_tests};
 use fastrand::Rng;
 
 const ALL: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -195,7 +195,31 @@ fn a_run_that_gave_no_figure_keeps_its_hosts_from_a_pass() {
     let delivery = healthy(3);
     let whole = nccl_tests(&["n1".into(), "n2".into()], &ALL, 360.0);
     delivery.write("runs/hung.txt", whole.split_once("# size").unwrap().0);
-    let report = delivery.check("captures runs");
-    let verdicts = Vec::from_iter(items(&report["hosts"]).iter().map(|host| &host["verdict"]));
-    assert_eq!(verdicts, ["unchecked", "unchecked", "passed"]);
+    let one_by_one = "captures/n1.json captures/n2.json captures/n3.json runs/hung.txt";
+    for sources in ["captures runs", one_by_one] {
+        let report = delivery.check(sources);
+        let verdicts = Vec::from_iter(items(&report["hosts"]).iter().map(|host| &host["verdict"]));
+        assert_eq!(verdicts, ["unchecked", "unchecked", "passed"], "{sources}");
+    }
+    let alone = nccl_tests(&["n3".into()], &ALL, 360.0);
+    delivery.write("alone.txt", alone.split_once("# size").unwrap().0);
+    let report = delivery.check("captures/n3.json alone.txt");
+    assert_eq!(
+        report["not_judged"],
+        serde_json::json!(["a run gave no figure"])
+    );
+}
+
+#[test]
+fn the_hosts_of_a_healthy_run_are_not_each_asked_for_lspci() {
+    let delivery = healthy(2);
+    delivery.write(
+        "run.txt",
+        nccl_tests(&["n1".into(), "n2".into()], &ALL, 360.0),
+    );
+    let text = delivery.topo("check run.txt").ok();
+    assert!(
+        text.contains("2 hosts: unchecked") && !text.contains("lspci"),
+        "{text}"
+    );
 }

@@ -3,7 +3,6 @@
 //! srun listens on every address and has no setting against it. So the cluster has a network
 //! namespace that holds only loopback, where every port is free. Its processes, mounts and host
 //! names are its own too, so nothing of it outlives the test.
-#![allow(dead_code, reason = "each test uses a part")]
 
 use crate::common::Run;
 use std::io::{BufRead, BufReader};

@@ -1,6 +1,6 @@
 //! The exported gres.conf and topology.conf, and the host lists, as Slurm takes them.
 
-use crate::cluster::{Cluster, Setup};
+use super::cluster::{Cluster, Setup};
 use crate::common::{capture, piped, topo};
 
 const H100: &str = "Sockets=2 CoresPerSocket=56 ThreadsPerCore=2 Gres=gpu:h100:8";

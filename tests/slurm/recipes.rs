@@ -1,6 +1,6 @@
 //! The Slurm recipes of docs/accept.md.
 
-use crate::cluster::Setup;
+use super::cluster::Setup;
 use crate::common::node::{Fault, Node};
 use crate::common::{items, topo};
 

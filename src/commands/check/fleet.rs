@@ -170,6 +170,7 @@ fn open(hosts: &[HostResult]) -> Vec<Open<'_>> {
             shared.hosts.push(&host.name);
         }
     }
+    open.sort_by_key(|(lead, _), _| *lead == seen::NEXT);
     open.into_values().collect()
 }
 

@@ -9,6 +9,7 @@ use super::gate::Gate;
 use super::markdown::{self, Occasion};
 use super::one_of_many::{Checked, Checker, Endings};
 use super::run_files::RunFiles;
+use super::unfinished::Unfinished;
 use crate::commands::check_options::{Format, Options};
 use crate::commands::fleet::{self as files, Fleet, Unreadable};
 use crate::commands::outside::Outside;
@@ -63,10 +64,11 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn checker(&self, keeps_nics: bool) -> Result<Checker<'_>> {
+    fn checker<'b>(&'b self, unfinished: &'b Unfinished, keeps_nics: bool) -> Result<Checker<'b>> {
         Ok(Checker {
             gate: self.gate,
             endings: &self.endings,
+            unfinished,
             has_a_list: self.nodes.is_some(),
             keeps_nics,
             fabric: self.args.between.join(self.outside)?,
@@ -75,7 +77,7 @@ impl<'a> Run<'a> {
 
     /// Checks each file as a host of its own, with the runs that name it.
     pub fn of_files(&self, paths: &[PathBuf], runs: &RunFiles) -> Result<Status> {
-        let checker = self.checker(!runs.by_host.is_empty())?;
+        let checker = self.checker(&runs.unfinished, !runs.by_host.is_empty())?;
         let check = |position: usize, host: Topology| {
             let name = host.facts.host.name.clone();
             let name = name.unwrap_or_else(|| files::stem(&paths[position]));
@@ -108,8 +110,9 @@ impl<'a> Run<'a> {
     }
 
     /// Checks the hosts that some texts hold between them.
-    pub fn of_hosts(&self, hosts: Vec<Parts>) -> Result<Status> {
-        let checker = self.checker(hosts.iter().any(Parts::has_a_benchmark))?;
+    pub fn of_hosts(&self, hosts: Vec<Parts>, unfinished: &Unfinished) -> Result<Status> {
+        let has_a_run = hosts.iter().flat_map(Parts::runs).next().is_some();
+        let checker = self.checker(unfinished, has_a_run)?;
         let check = |parts: Parts| {
             let name = parts.name().unwrap_or("unnamed").to_owned();
             let checked = checker.check(Topology::new(parts.join()), &name, None);

@@ -14,17 +14,20 @@ mod run_files;
 mod seen;
 mod series;
 mod text;
+mod unfinished;
 
 use super::check_options::Format;
 use super::outside::Outside;
 use super::sources;
 use super::status::Status;
 use crate::host::Topology;
+use crate::host::join::Parts;
 use crate::rules;
 use anyhow::{Result, bail};
 pub use arguments::Args;
 use gate::Gate;
 use run_files::RunFiles;
+use unfinished::Unfinished;
 
 /// Checks one host, or as many as the sources hold.
 pub fn run(args: Args, outside: &dyn Outside) -> Result<Status> {
@@ -59,15 +62,17 @@ pub fn run(args: Args, outside: &dyn Outside) -> Result<Status> {
         } else {
             source.hosts(outside, pid)?
         };
+        let mut unfinished = Unfinished::default();
+        unfinished.add(hosts.iter().flat_map(Parts::runs), None);
         if hosts.len() > 1 || args.nodes.is_some() || is_a_sign_off {
             refuse_flags_for_one(&args, "several; choose one with --host NAME")?;
-            return many.of_hosts(hosts);
+            return many.of_hosts(hosts, &unfinished);
         }
         let topology = Topology::new(sources::only(hosts)?.join());
-        let verdicts = options.settle_alone(
-            topology.facts.host.name.as_deref(),
-            gate.check(&topology, Vec::new()),
-        );
+        let name = topology.facts.host.name.as_deref();
+        let mut verdicts = gate.check(&topology, Vec::new());
+        unfinished.deny_a_pass(name.unwrap_or_default(), &mut verdicts);
+        let verdicts = options.settle_alone(name, verdicts);
         let mut report = report::report(&topology, verdicts);
         if options.format() == Format::Prometheus {
             report.series = series::text(&topology, &report.devices);

@@ -3,6 +3,7 @@
 use super::between::Kept;
 use super::gate::Gate;
 use super::run_files::OfHost;
+use super::unfinished::Unfinished;
 use crate::capture::Aspect;
 use crate::fabric::host_captures::Join;
 use crate::findings::{Finding, Outcome, Verdicts};
@@ -12,7 +13,7 @@ use crate::rules::fleet::host_missing;
 use crate::rules::fleet::runs::{Run, nics_by_bus};
 use crate::rules::job::measured::report::BETWEEN_HOSTS;
 use crate::words::names;
-use std::collections::HashSet;
+use foldhash::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// How many files a sentence names.
@@ -56,6 +57,7 @@ impl Endings {
 pub struct Checker<'a> {
     pub gate: &'a Gate<'a>,
     pub endings: &'a Endings,
+    pub unfinished: &'a Unfinished,
     pub has_a_list: bool,
     /// Whether any run spans hosts, so that NICs may be blamed.
     pub keeps_nics: bool,
@@ -76,11 +78,7 @@ impl Checker<'_> {
         for (file, remarks) in runs.iter().flat_map(|own| &own.remarks) {
             verdicts.include(file, remarks.clone());
         }
-        if let Some(own) = runs.filter(|own| !own.unfinished.is_empty()) {
-            let files = names::some_of(&own.unfinished, FILES_NAMED);
-            let reason = format!("a run in {files} gave no figure");
-            verdicts.basis.not_judged.push(reason);
-        }
+        self.unfinished.deny_a_pass(name, &mut verdicts);
         if !foreign.is_empty() {
             let files = names::some_of(&foreign, FILES_NAMED);
             let reason =

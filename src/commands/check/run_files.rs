@@ -1,5 +1,6 @@
 //! The files of a folder that are runs of a benchmark, and no hosts of their own.
 
+use super::unfinished::Unfinished;
 use crate::capture::Capture;
 use crate::capture::measurement::Measurements;
 use crate::commands::outside::Outside;
@@ -10,7 +11,6 @@ use crate::host::facts::Benchmark;
 use crate::host::join::{Parts, benchmark, hosts};
 use crate::import::{self, readers};
 use crate::rules;
-use crate::units::counting::distinct;
 use crate::units::names::host_key;
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -23,6 +23,7 @@ pub struct RunFiles {
     pub by_host: IndexMap<String, OfHost>,
     /// The failures in them that name none of a run's hosts, each with its file.
     pub of_no_host: Vec<(String, Verdicts)>,
+    pub unfinished: Unfinished,
 }
 
 /// What the files hold of one host.
@@ -33,8 +34,6 @@ pub struct OfHost {
     pub listed: Capture,
     /// The runs whose figures it printed, each with its file.
     pub runs: Vec<(String, Measurements)>,
-    /// The files in which it is in a run that printed no figure, as one that hangs does.
-    pub unfinished: Vec<String>,
     /// What the logs and failures beside the figures say of it, each with its file.
     pub remarks: Vec<(String, Verdicts)>,
 }
@@ -65,14 +64,7 @@ impl RunFiles {
 
     fn add(&mut self, file: File) {
         let runs = file.benchmarks.iter().flat_map(|part| &part.measurements);
-        let silent = runs
-            .filter(|run| run.tests.is_empty())
-            .flat_map(|run| &run.setup);
-        let stalled = distinct(
-            silent
-                .flat_map(|setup| setup.members.keys())
-                .map(|name| host_key(name)),
-        );
+        self.unfinished.add(runs, Some(&file.name));
         for mut part in file.benchmarks {
             let name = owner(&part).unwrap_or_default().to_owned();
             let runs = part.measurements.iter().filter(|run| !run.tests.is_empty());
@@ -88,15 +80,9 @@ impl RunFiles {
                     name,
                     listed: part,
                     runs: Vec::new(),
-                    unfinished: Vec::new(),
                     remarks: Vec::new(),
                 });
             own.runs.extend(runs);
-        }
-        for host in stalled {
-            if let Some(own) = self.by_host.get_mut(&host) {
-                own.unfinished.push(file.name.clone());
-            }
         }
         for (host, verdicts) in file.remarks {
             let own = host.and_then(|host| self.by_host.get_mut(&host_key(&host)));

@@ -1,7 +1,7 @@
 //! What the evidence showed and what it left open, in brief.
 
 use crate::capture::{Aspect, Cause, Topic};
-use crate::findings::Verdicts;
+use crate::findings::{PASTE_THE_HOST, Verdicts};
 use crate::host::Topology;
 use crate::host::coverage::Coverage;
 use crate::import::readers;
@@ -155,13 +155,10 @@ pub fn open(verdicts: &Verdicts) -> Vec<OpenLine> {
 }
 
 /// How a next step ends where it is only the first of several tools' commands.
-pub fn all_at_once(step: &OpenLine, verdicts: &Verdicts) -> &'static str {
-    let of_tools = verdicts
-        .next
-        .iter()
-        .filter(|next| readers::shown_by(next.command).is_some());
-    match step.is_for_coverage && of_tools.count() > 1 {
-        true => "; `sudo topo capture --paste` shows the whole host at once",
-        false => "",
+pub fn all_at_once(step: &OpenLine, verdicts: &Verdicts) -> String {
+    let mut commands = verdicts.next.iter().map(|next| next.command);
+    match step.is_for_coverage && commands.any(|command| command == PASTE_THE_HOST) {
+        true => format!("; `{PASTE_THE_HOST}` shows the whole host at once"),
+        false => String::new(),
     }
 }

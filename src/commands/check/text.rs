@@ -30,7 +30,7 @@ impl Report for Check {
         let doubts = Vec::from_iter(self.seen.assumed.iter().chain(doubts));
         findings::of_a_kind(&mut page, "Not sure: ", &doubts);
         for line in next {
-            let words = line.words.clone() + seen::all_at_once(&line, &self.verdicts);
+            let words = line.words.clone() + &seen::all_at_once(&line, &self.verdicts);
             page.item(line.lead, Tone::Strong, "  ", &words);
         }
         if verbose {

@@ -200,7 +200,7 @@ fn network_table(page: &mut Page, host: &HostReport) {
         let nics: IndexSet<_> = gpus.iter().flat_map(|gpu| &gpu.nics).collect();
         let nics = match nics.is_empty() {
             true => "-".to_owned(),
-            false => names::host_ranges(&Vec::from_iter(nics)),
+            false => names::folded(&Vec::from_iter(nics)).join(" "),
         };
         let observed = match (&first.observed, first.gpudirect_observed) {
             (Some(network), direct @ Some(_)) => format!("{} ({network})", answer(direct)),

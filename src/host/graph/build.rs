@@ -5,7 +5,7 @@ use super::tree::Builder;
 use super::{Device, Kind, NodeId, Topology, nvlink, xgmi};
 use crate::capture::{GpuPair, GpuRecord, PciFunction};
 use crate::host::facts::Facts;
-use std::collections::{BTreeMap, HashMap};
+use foldhash::HashMap;
 
 /// NVML's codes for a GPU that is passed through to a guest, and for a vGPU in one.
 const GUEST_MODES: [Option<u32>; 2] = [Some(1), Some(2)];
@@ -83,7 +83,7 @@ fn as_data_direct(facts: &Facts, nic: &Device, function_nodes: &[NodeId]) -> Opt
 }
 
 /// Where each pair is in the list, by its GPUs' indexes. Of one that comes twice, the first stands.
-fn pair_positions(pairs: &[GpuPair]) -> BTreeMap<(u32, u32), usize> {
+fn pair_positions(pairs: &[GpuPair]) -> HashMap<(u32, u32), usize> {
     let last_first = pairs.iter().enumerate().rev();
-    BTreeMap::from_iter(last_first.map(|(position, pair)| ((pair.from, pair.to), position)))
+    HashMap::from_iter(last_first.map(|(position, pair)| ((pair.from, pair.to), position)))
 }

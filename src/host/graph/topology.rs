@@ -5,10 +5,11 @@ use crate::capture::{self, GpuPair, NumaNode, PciFunction, PortRole, RdmaDevice}
 use crate::hardware::Vendor;
 use crate::host::facts::Facts;
 use crate::units::{NumaId, P2pStatus, PciAddress, RootBus};
+use foldhash::HashMap;
 use petgraph::Direction;
 use petgraph::graph::DiGraph;
 use petgraph::visit::EdgeRef;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::iter::successors;
 use std::sync::OnceLock;
 
@@ -83,7 +84,7 @@ pub struct Topology {
     /// By function, kept from the first [`Self::lineage`].
     pub(super) lineages: Vec<OnceLock<Vec<usize>>>,
     /// Positions in the facts, by the indexes of the two GPUs.
-    pub(super) pairs: BTreeMap<(u32, u32), usize>,
+    pub(super) pairs: HashMap<(u32, u32), usize>,
 }
 
 impl std::ops::Index<DeviceId> for Topology {
@@ -292,7 +293,10 @@ impl Topology {
     }
 
     /// A device's function, then each bridge above it.
-    pub fn lineage(&self, device: &Device) -> impl Iterator<Item = &PciFunction> {
+    pub fn lineage(
+        &self,
+        device: &Device,
+    ) -> impl DoubleEndedIterator<Item = &PciFunction> + ExactSizeIterator {
         let all = || successors(device.function, |below| self.parents[*below]).collect();
         let positions = device
             .function
@@ -303,7 +307,7 @@ impl Topology {
     /// Whether every bridge between a device and the CPU is known.
     pub fn is_placed(&self, device: &Device) -> bool {
         self.lineage(device)
-            .last()
+            .next_back()
             .is_some_and(|top| self.facts.is_top(top))
     }
 

@@ -9,9 +9,8 @@ use super::{Device, Link, LinkId, Node, NodeId, Topology};
 use crate::capture::{Aspect, GpuRecord, PciFunction, PortRole};
 use crate::hardware;
 use crate::host::facts::Facts;
-use crate::units::counting::by_key;
 use crate::units::{Generation, LinkMode, NumaId, PciAddress, PciClass, PciId, Rate, RootBus};
-use indexmap::IndexMap;
+use foldhash::HashMap;
 use petgraph::graph::DiGraph;
 use std::collections::BTreeMap;
 
@@ -22,7 +21,7 @@ pub(super) struct Builder<'a> {
     pub devices: &'a [Device],
     has_hypervisor: bool,
     /// The functions in address order, by the bridge above them.
-    children: IndexMap<Option<PciAddress>, Vec<usize>>,
+    children: HashMap<Option<PciAddress>, Vec<usize>>,
     pub graph: DiGraph<Node, Link>,
     pub up: Vec<Option<LinkId>>,
     pub function_nodes: Vec<NodeId>,
@@ -47,15 +46,21 @@ impl<'a> Builder<'a> {
     ) -> Self {
         let mut order = Vec::from_iter(0..facts.pci.len());
         order.sort_by_key(|function| facts.pci[*function].address);
-        let with_parent = |function: usize| (facts.pci[function].parent, function);
-        let mut graph = DiGraph::new();
+        let mut children: HashMap<_, Vec<_>> = HashMap::default();
+        for function in order {
+            let parent = facts.pci[function].parent;
+            children.entry(parent).or_default().push(function);
+        }
+        // Each function is a node, and most have a card.
+        let nodes = 2 * facts.pci.len();
+        let mut graph = DiGraph::with_capacity(nodes, nodes);
         graph.add_node(Node::Machine);
         Self {
             facts,
             locator,
             devices,
             has_hypervisor,
-            children: by_key(order.into_iter().map(with_parent)),
+            children,
             graph,
             up: vec![None],
             function_nodes: vec![Topology::machine(); facts.pci.len()],

@@ -3,6 +3,7 @@
 use super::identity::{Refusal, bare_tree};
 use super::order::{self, is_format, is_the_bus};
 use super::{gpus, merge};
+use crate::capture::measurement::Measurements;
 use crate::capture::{self, Capture, Invalid, Mtus, Origin};
 use crate::host::facts::{Apart, Facts};
 use crate::host::failures::Event;
@@ -80,9 +81,9 @@ impl Parts {
         Ok(())
     }
 
-    /// Whether any part is a benchmark's.
-    pub fn has_a_benchmark(&self) -> bool {
-        self.own.iter().any(|part| !part.measurements.is_empty())
+    /// The runs of benchmarks that it was in.
+    pub fn runs(&self) -> impl Iterator<Item = &Measurements> {
+        self.own.iter().flat_map(|part| &part.measurements)
     }
 
     /// Whether some of its wiring names no host, and so may be another's.

@@ -58,14 +58,16 @@ pub fn text(verdicts: &Verdicts) -> String {
     let counts = Severity::WORST_FIRST
         .map(|severity| format!("{}s={};;;0", severity.name(), verdicts.count(severity)));
     let mut text = format!(
-        "TOPO {} - {} | {} passed={};;;0 not_checked={};;;0 waived={};;;0 ignored={};;;0\n",
+        "TOPO {} - {} | {} passed={};;;0 not_checked={};;;0 waived={};;;0 ignored={};;;0 \
+         not_judged={};;;0\n",
         state.name(),
         plain(&headline),
         counts.join(" "),
         verdicts.passed.len(),
         verdicts.not_checked.len(),
         verdicts.waived.len(),
-        verdicts.ignored.len()
+        verdicts.ignored.len(),
+        verdicts.basis.not_judged.len()
     );
     let found = verdicts.findings.iter().map(|finding| {
         let (severity, rule) = (finding.severity.name(), finding.rule);

@@ -47,7 +47,7 @@ pub fn alike<'a>(
 pub fn brief_alike(page: &mut Page, alike: &[&Finding]) {
     brief(page, alike[0]);
     let place = |subject: &Subject| {
-        let slot = subject.slot.as_ref().map(|slot| format!("slot {slot}"));
+        let slot = subject.slot.as_deref().map(names::slot);
         let place: Vec<_> = subject
             .pci
             .map(|at| at.to_string())

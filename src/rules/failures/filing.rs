@@ -5,7 +5,7 @@ use super::place::Place;
 use super::suspects::Suspects;
 use super::triage::{self, Incident};
 use super::words;
-use crate::findings::{Finding, Severity, Verdicts};
+use crate::findings::{Finding, READ_THE_KERNELS_LOG, Severity, Verdicts};
 use crate::host::failures::Event;
 use crate::host::failures::blame::Blame;
 use crate::host::{Facts, Topology};
@@ -178,8 +178,6 @@ impl Desk<'_> {
     }
 }
 
-/// A rank that stops with no word of its own has often lost its GPU, or been killed.
-const READ_THE_KERNELS_LOG: &str = "sudo dmesg";
 /// It tells which device an address is.
 const LIST_THE_DEVICES: &str = "sudo lspci -vvv";
 

@@ -168,7 +168,7 @@ fn title(host: &Topology, place: &Place) -> Option<String> {
         Place::Host => return None,
         Place::Device(id) => {
             let device = &host[*id];
-            let slot = host.slot(device).map(|slot| format!("slot {slot}"));
+            let slot = host.slot(device).as_deref().map(names::slot);
             let address = device.address.map(|address| address.to_string());
             let own = device.os_name.clone().filter(|_| !device.is_gpu());
             let known = Vec::from_iter([own, address, slot].into_iter().flatten());

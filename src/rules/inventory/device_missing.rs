@@ -2,7 +2,7 @@
 
 use super::board::{self, Shortage};
 use crate::capture::{Aspect, DriverError, Gap, Topic};
-use crate::findings::{Explanation, Finding, Outcome, Severity, Value};
+use crate::findings::{Explanation, Finding, Outcome, READ_THE_KERNELS_LOG, Severity, Value};
 use crate::host::{Device, DeviceId, Topology};
 use crate::rules::shared::named::{Devices, ids};
 use crate::rules::shared::{HostRule, has_the_whole_bus, peers, product};
@@ -213,6 +213,12 @@ fn read_the_log(host: &Topology) -> String {
 }
 
 fn words(host: &Topology, fault: Missing) -> Finding {
+    // A probe reads the kernel's log itself, or says that it could not.
+    let is_in_the_log = !host.sees(Aspect::Bus) && !matches!(fault, Missing::NoGpu);
+    fault_words(host, fault).followed_by(is_in_the_log.then_some(READ_THE_KERNELS_LOG))
+}
+
+fn fault_words(host: &Topology, fault: Missing) -> Finding {
     let short = |what, noun, Shortage { count, full }, fix: &str| {
         let count = Value::count(count, noun);
         let message = format!(
@@ -271,7 +277,9 @@ fn unusable_words(host: &Topology, devices: &[DeviceId], why: Unusable) -> Findi
     let (devices, terms) = (Devices::new(host, devices), terms(host.vendor()));
     let addresses = Vec::from_iter(devices.all.iter().filter_map(|device| device.address));
     let places = Vec::from_iter(devices.all.iter().filter_map(|device| {
-        let slot = clause(host.slot(device), |slot| format!(" in slot {slot}"));
+        let slot = clause(host.slot(device), |slot| {
+            format!(" in {}", names::slot(&slot))
+        });
         Some(format!("{}{slot}", device.address?))
     }));
     let places = (!places.is_empty()).then(|| names::some_of(&places, PLACES_NAMED));

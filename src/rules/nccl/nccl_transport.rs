@@ -239,7 +239,7 @@ fn nic_place(host: &Topology, gpu: &Device, nic: Option<&Device>) -> NicPlace {
 fn words(host: &Topology, fault: Fallback) -> Finding {
     match fault {
         Fallback::WithinTheHost { pairs, missed } => pair_words(host, &pairs, missed),
-        Fallback::Tcp(cause) => tcp_words(cause),
+        Fallback::Tcp(cause) => tcp_words(host, cause),
         Fallback::NoGpudirect(fault) => gpudirect_words(host, fault),
         Fallback::GpudirectDisabled { are_nics_far } => disabled_words(host, are_nics_far),
     }
@@ -294,7 +294,7 @@ fn pair_words(host: &Topology, pairs: &[PairId], missed: Missed) -> Finding {
         .against("transport", seen, due)
 }
 
-fn tcp_words(cause: TcpCause) -> Finding {
+fn tcp_words(host: &Topology, cause: TcpCause) -> Finding {
     let finding = |remark: &str, fix: &str| {
         let message = format!("the job uses TCP between hosts{remark}");
         Finding::new(Severity::Warning, message, fix).against("network", "Socket", "IB")
@@ -306,7 +306,9 @@ fn tcp_words(cause: TcpCause) -> Finding {
             "check that a port is active (ibstat) and that the job can open /dev/infiniband; \
              {plugin}"
         );
-        finding(&format!("{because}{setting}"), &fix).with_known("NCCL_IB_HCA", hca)
+        finding(&format!("{because}{setting}"), &fix)
+            .with_known("NCCL_IB_HCA", hca)
+            .followed_by((!host.sees(Aspect::RdmaPorts)).then_some("ibstat"))
     };
     match cause {
         TcpCause::Setting(variable) => {

@@ -6,6 +6,7 @@ use crate::hardware;
 use crate::host::{Device, DeviceId, LinkId, PcieLink, Topology};
 use crate::rules::shared::named::{Devices, ids};
 use crate::units::Rate;
+use crate::words::names;
 use indexmap::IndexMap;
 
 /// One real PCIe link whose state was read.
@@ -87,7 +88,7 @@ impl Site {
             Some(port) => format!("{lower} to port {port}"),
             None => lower.to_string(),
         });
-        let slot = link.slot.as_ref().map(|slot| format!("slot {slot}"));
+        let slot = link.slot.as_deref().map(names::slot);
         let place = Vec::from_iter(ends.into_iter().chain(slot));
         match place.is_empty() {
             true => self.name(host),
@@ -98,7 +99,7 @@ impl Site {
 
 /// Every wire of a host, each once.
 pub fn all(host: &Topology) -> Vec<Wire<'_>> {
-    let mut wires: IndexMap<LinkId, Wire> = IndexMap::new();
+    let mut wires: IndexMap<LinkId, Wire, foldhash::fast::RandomState> = IndexMap::default();
     for device in host.gpus_and_nics() {
         for (id, link) in host.pcie_links(device).filter(|(_, link)| link.has_state()) {
             let wire = wires.entry(id).or_insert_with(|| Wire {

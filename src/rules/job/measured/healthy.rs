@@ -1,4 +1,4 @@
-//! How far below its ceiling a figure may be. docs/slow-job.md has the measurements behind this.
+//! How far below its ceiling a figure may be. fixtures/measured.md has the measurements behind this.
 
 use super::report::Medium;
 use crate::capture::measurement::{Directions, Test, Traffic, Values};

@@ -1,8 +1,5 @@
 //! `topo measure`, through stand-ins for CUDA and NVML that are built here.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod captures;
 mod faults;
 mod headers;

@@ -1,11 +1,9 @@
 //! The manual's recipe for NHC and the files in packaging/, run on a made-up node. tests/slurm has Slurm's.
 
-mod common;
-#[path = "recipes/packaging.rs"]
 mod packaging;
 
-use common::node::{Fault, Node};
-use common::{Run, run};
+use crate::common::node::{Fault, Node};
+use crate::common::{Run, run};
 use std::process::Command;
 
 fn shell(line: &str) -> Run {

@@ -1,14 +1,12 @@
 //! Errors and logs, from a line to a cause and a fix. Every text is written afresh, and none is
 //! recorded.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod jobs;
 mod kernel;
 mod lines;
 mod long_logs;
 
-use common::{checked, items};
+use crate::common::{checked, items};
 use serde_json::Value;
 
 /// GPU3 of `example:dgx-h100`, as an Xid names it.

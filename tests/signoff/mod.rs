@@ -3,16 +3,13 @@
 mod benchmarks;
 mod cables;
 #[allow(dead_code, reason = "shared with the tests of fabrics")]
-#[path = "../../src/testing/fabric_net.rs"]
-mod cabling;
-#[path = "../common/mod.rs"]
-mod common;
 mod racks;
 mod report;
 mod runs;
 
-use cabling::Net;
-use common::{Run, items};
+use crate::cabling::Net;
+use crate::common;
+use crate::common::{Run, items};
 use serde_json::{Value, json};
 use std::fs;
 use tempfile::TempDir;

@@ -1,9 +1,5 @@
 //! `topo fabric`, through the real binary.
 
-#[path = "../../src/testing/fabric_net.rs"]
-mod cabling;
-#[path = "../common/mod.rs"]
-mod common;
 mod designs;
 mod diff;
 mod exports;
@@ -14,7 +10,8 @@ mod paths;
 mod rules;
 mod simulator;
 
-use common::Run;
+use crate::common;
+use crate::common::Run;
 use serde_json::Value;
 
 /// Runs `topo fabric` in the package's root, with `input` on standard input.
