@@ -5,19 +5,10 @@
 #
 # DUMP is real ibnetdiscover output to simulate; the default is a generated 10,240-link fabric.
 # Needs hyperfine, GNU time, python3, ibsim-utils and infiniband-diags. TOPO names a binary already built.
-set -euo pipefail
-
-root=$(cd "$(dirname "$0")/.." && pwd)
 dump=${1:+$(realpath "$1")}
-if [[ -z ${TOPO:-} ]]; then
-    cargo build --release --locked --manifest-path "$root/Cargo.toml"
-    TOPO=$root/target/release/topo
-fi
-PATH=$(dirname "$(realpath "$TOPO")"):$PATH:/usr/sbin
-work=$(mktemp -d)
+source "$(dirname "$0")/common.sh"
 simulator=
 trap '[[ -z $simulator ]] || kill "$simulator"; rm -rf "$work"' EXIT
-cd "$work"
 
 # Prints a command's mean time and peak memory. Exit status 1 is a finding, not a failure.
 measure() {

@@ -5,17 +5,7 @@
 #
 # The default is 1920 and 19200 hosts; the larger takes 1.6 GB under TMPDIR. Needs hyperfine, jq,
 # python3 and GNU time. TOPO names a binary already built, and RUNS how often to time each command.
-set -euo pipefail
-
-root=$(cd "$(dirname "$0")/.." && pwd)
-if [[ -z ${TOPO:-} ]]; then
-    cargo build --release --locked --manifest-path "$root/Cargo.toml"
-    TOPO=$root/target/release/topo
-fi
-PATH=$(dirname "$(realpath "$TOPO")"):$PATH
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
+source "$(dirname "$0")/common.sh"
 
 # Prints a command's mean wall and CPU time. Exit status 1 is a finding, not a failure.
 measure() {

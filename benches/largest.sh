@@ -1,17 +1,7 @@
 #!/bin/bash
 # Times the commands once each on inputs at topo's limits: a host, a fabric, and a text of empty lines.
 # Needs GNU time and python3. TOPO names a binary already built.
-set -euo pipefail
-
-root=$(cd "$(dirname "$0")/.." && pwd)
-if [[ -z ${TOPO:-} ]]; then
-    cargo build --release --locked --manifest-path "$root/Cargo.toml"
-    TOPO=$root/target/release/topo
-fi
-topo=$(realpath "$TOPO")
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
+source "$(dirname "$0")/common.sh"
 
 # Exit status 1 is a finding, not a failure.
 measure() {

@@ -5,14 +5,7 @@
 #
 # The default is 200 and 2000, under TMPDIR. Needs hyperfine, jq, python3 and GNU time. TOPO names a
 # binary already built, and RUNS how often to time each command.
-set -euo pipefail
-
-root=$(cd "$(dirname "$0")/.." && pwd)
-[[ -n ${TOPO:-} ]] || cargo build --release --locked --manifest-path "$root/Cargo.toml"
-topo=$(realpath "${TOPO:-$root/target/release/topo}")
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
+source "$(dirname "$0")/common.sh"
 
 (($#)) || set -- 200 2000
 for size; do

@@ -1,13 +1,10 @@
 #!/usr/bin/env bash
 # Times `topo show --root` beside lstopo and lspci on one tree, and the searches over 16 GPUs.
 # Needs hyperfine, hwloc, pciutils and python3.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-cargo build --release --locked
-topo=${CARGO_TARGET_DIR:-target}/release/topo
-tree=$(mktemp -d)
-trap 'rm -rf "$tree"' EXIT
-python3 benches/sysfs_tree.py "$tree"
+source "$(dirname "$0")/common.sh"
+tree=$work/tree
+python3 "$root/benches/sysfs_tree.py" "$tree"
+echo "topo has $(stat -c %s "$topo") bytes"
 echo "$(find "$tree/sys/bus/pci/devices" -type l | wc -l) PCI functions"
 
 HWLOC_FSROOT=$tree HWLOC_COMPONENTS=linux,stop hyperfine -N --warmup 20 --runs 300 \

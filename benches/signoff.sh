@@ -4,17 +4,7 @@
 #
 # Needs hyperfine, jq, python3 and GNU time. TOPO names a binary already built, and RUNS how often to
 # time each command.
-set -euo pipefail
-
-root=$(cd "$(dirname "$0")/.." && pwd)
-if [[ -z ${TOPO:-} ]]; then
-    cargo build --release --locked --manifest-path "$root/Cargo.toml"
-    TOPO=$root/target/release/topo
-fi
-PATH=$(dirname "$(realpath "$TOPO")"):$PATH
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
+source "$(dirname "$0")/common.sh"
 
 cat >design.toml <<END
 schema = "topo.fabric.design/1"

@@ -417,3 +417,23 @@ fn gids_are_read_only_as_far_as_they_are_used_or_chosen() {
         );
     }
 }
+
+#[test]
+fn each_function_of_a_bus_has_its_own_ids_and_place() {
+    let tree = Tree::with_nodes(&[0]);
+    let port = "pci0000:10/0000:10:01.0";
+    tree.gpu(&format!("{port}/0000:11:00.0"), 0);
+    tree.function(&format!("{port}/0000:11:00.1"), "0x020700", "0x15b3", 0);
+    // No kernel splits a bus, but a tree that was written by hand can.
+    tree.gpu("pci0000:10/0000:10:02.0/0000:11:01.0", 0);
+    let capture = run(&tree, &["capture"]).json();
+    let on_the_bus = |own: &&Value| own["address"].as_str().unwrap().starts_with("0000:11");
+    let functions = items(&capture["pci"]).iter().filter(on_the_bus);
+    let read = Vec::from_iter(functions.map(|own| [&own["parent"], &own["vendor"]]));
+    let expected = [
+        ["0000:10:01.0", "10de"],
+        ["0000:10:01.0", "15b3"],
+        ["0000:10:02.0", "10de"],
+    ];
+    assert_eq!(json!(read), json!(expected));
+}

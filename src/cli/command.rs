@@ -30,7 +30,9 @@ pub struct Cli {
     pub show: show::Args,
 }
 
+// Only the command that is run has its flags built.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// The label matrix, affinity, ceilings in brief, and findings (also bare `topo`)
     Show(show::Args),

@@ -98,7 +98,9 @@ pub fn stated(
 
 /// How many NVLinks join a pair in the graph.
 pub fn nvlinks(topology: &Topology, a: &Device, b: &Device) -> Option<usize> {
-    let through_switch = fewer_links_to(NvPeer::Switch, a, b)?;
+    let through_switch = topology
+        .links_to_switches(a)?
+        .min(topology.links_to_switches(b)?);
     match topology.direct_link(a, b).map(|link| topology.link(link)) {
         Some(Link::Nvlink { links, .. }) => Some(*links),
         _ => (through_switch > 0 && !topology.are_in_other_cliques(a, b)).then_some(through_switch),
@@ -107,12 +109,8 @@ pub fn nvlinks(topology: &Topology, a: &Device, b: &Device) -> Option<usize> {
 
 /// How many links would join two GPUs if those with an unknown peer went to each other.
 pub fn possible_nvlinks(a: &Device, b: &Device) -> Option<usize> {
-    fewer_links_to(NvPeer::Unknown, a, b).filter(|links| *links > 0)
-}
-
-/// The smaller of two GPUs' numbers of links to one kind of peer.
-fn fewer_links_to(peer: NvPeer, a: &Device, b: &Device) -> Option<usize> {
-    Some(a.gpu()?.links_to(peer).min(b.gpu()?.links_to(peer)))
+    let unknown = |end: &Device| Some(end.gpu()?.links_to(NvPeer::Unknown));
+    Some(unknown(a)?.min(unknown(b)?)).filter(|links| *links > 0)
 }
 
 /// The label with NVLink left out. The driver's own decides what the tree leaves open.

@@ -2,7 +2,7 @@
 
 use super::inventory::{self, Locator};
 use super::tree::Builder;
-use super::{Device, Kind, NodeId, Topology, nvlink, xgmi};
+use super::{Device, Kind, NodeId, NvPeer, Topology, nvlink, xgmi};
 use crate::capture::{GpuPair, GpuRecord, PciFunction};
 use crate::host::facts::Facts;
 use foldhash::HashMap;
@@ -44,9 +44,12 @@ impl Topology {
         let functions: HashMap<_, _> = addresses.zip(0..).collect();
         let parent = |function: &PciFunction| functions.get(&function.parent?).copied();
         let data_direct = |nic| as_data_direct(&facts, nic, &function_nodes);
+        let gpus = devices.iter().map_while(Device::gpu);
         Self {
+            switch_links: gpus.map(|gpu| gpu.links_to(NvPeer::Switch)).collect(),
             climbs: vec![Default::default(); up.len()],
             lineages: vec![Default::default(); facts.pci.len()],
+            neighbours: Default::default(),
             has_xgmi_pairs: facts.has_xgmi_pairs(),
             parents: facts.pci.iter().map(parent).collect(),
             pairs: pair_positions(&facts.gpu_pairs),

@@ -83,6 +83,10 @@ pub struct Topology {
     pub(super) parents: Vec<Option<usize>>,
     /// By function, kept from the first [`Self::lineage`].
     pub(super) lineages: Vec<OnceLock<Vec<usize>>>,
+    /// By GPU, counted once, since the label of every pair asks.
+    pub(super) switch_links: Vec<usize>,
+    /// Each GPU with each NIC on its switch, kept from the first of the rules that ask.
+    pub(crate) neighbours: OnceLock<Vec<(DeviceId, DeviceId)>>,
     /// Positions in the facts, by the indexes of the two GPUs.
     pub(super) pairs: HashMap<(u32, u32), usize>,
 }
@@ -147,14 +151,21 @@ impl Topology {
 
     /// The nodes just under one in the tree, in address order.
     pub fn children(&self, node: NodeId) -> Vec<NodeId> {
-        let incoming = self.graph.edges_directed(node, Direction::Incoming);
-        let mut below: Vec<_> = incoming
-            .filter(|edge| self.uplink(edge.source()) == Some(edge.id()))
-            .map(|edge| edge.source())
-            .collect();
+        let mut below = Vec::from_iter(self.under(node));
         // petgraph lists the newest edge first.
         below.reverse();
         below
+    }
+
+    fn under(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        let incoming = self.graph.edges_directed(node, Direction::Incoming);
+        let of_the_tree = incoming.filter(|edge| self.uplink(edge.source()) == Some(edge.id()));
+        of_the_tree.map(|edge| edge.source())
+    }
+
+    /// How many of a GPU's active NVLinks go to NVSwitches.
+    pub fn links_to_switches(&self, gpu: &Device) -> Option<usize> {
+        self.switch_links.get(gpu.id.0).copied()
     }
 
     /// The graph's node for a NUMA node.
@@ -444,12 +455,11 @@ impl Topology {
 
     /// Whether a PCIe link is a switch's uplink, not a device's own.
     pub fn is_uplink(&self, link: LinkId) -> bool {
-        let is_bridge = |node: &NodeId| {
-            let function = self.function_of_node(*node);
-            self.node(*node).role().is_some() && function.is_some_and(|own| !own.is_gpu_bridge())
+        let is_bridge = |node: NodeId| {
+            let function = self.function_of_node(node);
+            self.node(node).role().is_some() && function.is_some_and(|own| !own.is_gpu_bridge())
         };
-        self.link(link).pcie().is_some()
-            && self.children(self.lower_end(link)).iter().any(is_bridge)
+        self.link(link).pcie().is_some() && self.under(self.lower_end(link)).any(is_bridge)
     }
 }
 

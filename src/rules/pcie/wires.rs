@@ -99,7 +99,11 @@ impl Site {
 
 /// Every wire of a host, each once.
 pub fn all(host: &Topology) -> Vec<Wire<'_>> {
-    let mut wires: IndexMap<LinkId, Wire, foldhash::fast::RandomState> = IndexMap::default();
+    let (room, hasher) = (
+        2 * host.devices.len(),
+        foldhash::fast::RandomState::default(),
+    );
+    let mut wires = IndexMap::with_capacity_and_hasher(room, hasher);
     for device in host.gpus_and_nics() {
         for (id, link) in host.pcie_links(device).filter(|(_, link)| link.has_state()) {
             let wire = wires.entry(id).or_insert_with(|| Wire {

@@ -11,11 +11,16 @@ pub fn share_a_switch(topology: &Topology, a: &Device, b: &Device) -> bool {
 
 /// Each GPU with each RDMA NIC on its switch.
 pub fn gpus_beside_nics(topology: &Topology) -> Vec<Pair<'_>> {
-    let all = topology
-        .gpus()
-        .flat_map(|gpu| topology.data_nics().map(move |nic| (gpu, nic)));
-    all.filter(|(gpu, nic)| share_a_switch(topology, gpu, nic))
-        .collect()
+    let ids = topology.neighbours.get_or_init(|| {
+        let with_each_nic = |gpu| topology.data_nics().map(move |nic| (gpu, nic));
+        let all = topology.gpus().flat_map(with_each_nic);
+        let near = all.filter(|(gpu, nic)| share_a_switch(topology, gpu, nic));
+        near.map(|(gpu, nic)| (gpu.id, nic.id)).collect()
+    });
+    Vec::from_iter(
+        ids.iter()
+            .map(|&(gpu, nic)| (&topology[gpu], &topology[nic])),
+    )
 }
 
 /// Some pairs of a GPU and a NIC, without those whose GPU is sold without GPUDirect RDMA.
