@@ -1,6 +1,7 @@
 //! Outputs as launchers, loggers, terminals and gzip hand them on. Every sample is reconstructed.
 
 use crate::common::{checked, items, piped, problems, shown, topo, unwrapped};
+use crate::sweeps;
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use std::io::Write;
@@ -66,7 +67,11 @@ fn forms(text: &str) -> Vec<Vec<u8>> {
 #[track_caller]
 fn assert_forms_agree(args: &[&str], text: &str, keys: &[&str]) {
     let bare = piped(args, text).json();
-    for form in forms(text) {
+    let mut forms = forms(text);
+    // Each text gets another sample of them.
+    let first = text.len() % forms.len();
+    forms.rotate_left(first);
+    for form in sweeps::sample(forms) {
         let (run, form) = (piped(args, &form), String::from_utf8_lossy(&form));
         assert_eq!(run.status, 0, "{}{form}", run.stderr);
         let read = run.json();

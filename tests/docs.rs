@@ -4,6 +4,7 @@
 
 use crate::common;
 use crate::common::{command, topo, unwrapped};
+use crate::sweeps;
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -223,7 +224,7 @@ fn every_relative_link_and_anchor_resolves() {
 
 #[test]
 fn explain_prints_every_section_of_every_rule() {
-    for (command, rule) in rules() {
+    for (command, rule) in sweeps::sample(rules()) {
         let name = text(&rule, "rule");
         let list = run(command, "").ok();
         assert!(list.lines().any(|line| line.starts_with(name)), "{name}");

@@ -4,6 +4,7 @@
 use crate::common;
 use crate::common::tools::{self, count_fatal_errors, narrow, remove_nic, take_down, unplug};
 use crate::common::{capture, checked, items, piped, problems, topo};
+use crate::sweeps;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -108,7 +109,8 @@ impl Desk {
 /// Tries a law on sets of two to four parts. Every third set may mix machines.
 fn for_any_parts(seed: u64, law: impl Fn(&Desk, &[&Part]) -> Result<(), String>) {
     let (mut random, desk) = (Rng::with_seed(seed), Desk(tempfile::tempdir().unwrap()));
-    let cases = std::env::var("TOPO_FUZZ_CASES").map_or(CASES, |cases| cases.parse().unwrap());
+    let cases = std::env::var("TOPO_FUZZ_CASES")
+        .map_or(sweeps::cases(CASES), |cases| cases.parse().unwrap());
     let mut failures = Vec::new();
     for case in 0..cases {
         let machine = random.choice(MACHINES).unwrap();
@@ -261,7 +263,7 @@ fn two_machines_are_never_taken_for_one() {
     };
     let (mut random, desk) = (Rng::with_seed(7), Desk(tempfile::tempdir().unwrap()));
     let parts = Vec::from_iter(PARTS.iter().filter(names_the_gpus));
-    for _ in 0..CASES {
+    for _ in 0..sweeps::cases(CASES) {
         let [a, b] = [(); 2].map(|()| *random.choice(&parts).unwrap());
         assert!(
             a.machine == b.machine || !is_joined(&desk.check(&[a, b])),
@@ -276,7 +278,7 @@ fn two_machines_are_never_taken_for_one() {
 fn a_worse_fault_never_gets_a_milder_verdict() {
     let mut random = Rng::with_seed(8);
     let printers: [Tool; 4] = [tools::bus, tools::lspci, tools::matrix, tools::links];
-    for machine in ["dgx-h100", "dgx-a100", "h20"].repeat(3) {
+    for machine in sweeps::sample(["dgx-h100", "dgx-a100", "h20"].repeat(3)) {
         let (mut host, gpu) = (nameless(machine), random.usize(..8));
         let chosen = random.choose_multiple(printers, 2);
         let verdicts = [(16, 0), (8, 1), (4, 6), (1, 18)].map(|(lanes, down)| {

@@ -3,6 +3,8 @@
 #[path = "../src/testing/fabric_net.rs"]
 mod cabling;
 mod common;
+#[path = "../src/testing/sweeps.rs"]
+mod sweeps;
 
 mod amd;
 mod bandwidth;

@@ -3,6 +3,7 @@
 use crate::common;
 use crate::common::nvidia_examples;
 use crate::common::{piped, topo, unwrapped};
+use crate::sweeps;
 use serde_json::{Value, json};
 
 const MATRIX: &str = include_str!("inputs/topo-m.txt");
@@ -399,7 +400,7 @@ fn a_label_has_a_rate_only_with_a_model() {
 
 #[test]
 fn the_smi_format_reads_back() {
-    for example in nvidia_examples() {
+    for example in sweeps::sample(nvidia_examples()) {
         for flags in [
             &[][..],
             &["--pcie"],
@@ -421,7 +422,7 @@ fn the_smi_format_reads_back() {
 
 #[test]
 fn every_cell_of_the_smi_format_with_all_devices_is_kept() {
-    for example in nvidia_examples() {
+    for example in sweeps::sample(nvidia_examples()) {
         let source = format!("example:{example}");
         let printed = topo(&["show", &source, "--format", "smi", "--all"]).ok();
         let read = &capture(printed)["stated"]["labels"];

@@ -1,6 +1,7 @@
 //! Schemas, help, completions and man pages, against the real binary.
 
 use crate::common::{EXAMPLES, topo};
+use crate::sweeps;
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -14,9 +15,8 @@ fn real_output_matches_every_schema() {
         ("examples", "examples".to_owned()),
         ("explain", "check --explain".to_owned()),
     ];
-    for source in EXAMPLES
+    for source in sweeps::sample(EXAMPLES)
         .map(|name| format!("example:{name}"))
-        .into_iter()
         .chain(["tests/released/captures/v1-probe.json".to_owned()])
     {
         topo(&["capture", &source, "-o", fleet]).ok();

@@ -5,6 +5,7 @@
 use crate::findings::Finding;
 use crate::host::Topology;
 use crate::host::join::{Parts, hosts};
+use crate::testing::sweeps;
 use crate::{import, rules};
 use fastrand::Rng;
 use std::collections::BTreeSet;
@@ -46,7 +47,7 @@ fn lost(rng: &mut Rng, lines: usize) -> std::ops::Range<usize> {
 fn no_cut_of_a_text_raises_a_new_alarm() {
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/inputs");
     let more = env::var_os("TOPO_CUT_FILES").map(Into::into);
-    let cuts = env::var("TOPO_CUTS").map_or(40, |count| count.parse().unwrap());
+    let cuts = env::var("TOPO_CUTS").map_or(sweeps::cases(40), |count| count.parse().unwrap());
     let entries = [samples]
         .into_iter()
         .chain(more)

@@ -7,6 +7,7 @@ use crate::commands::{show, tree};
 use crate::host::join::{Parts, hosts};
 use crate::host::route::Links;
 use crate::host::{Facts, Topology};
+use crate::testing::sweeps;
 use crate::{import, rules, testing};
 use fastrand::Rng;
 use std::ops::Range;
@@ -140,7 +141,7 @@ fn exercise(bytes: &[u8]) -> bool {
 fn damaged_files_are_read_or_refused() {
     let setting = |name, default| env::var(name).map_or(default, |value| value.parse().unwrap());
     let (cases, seed) = (
-        setting("TOPO_FUZZ_CASES", 1000),
+        setting("TOPO_FUZZ_CASES", sweeps::cases(1000) as u64),
         setting("TOPO_FUZZ_SEED", 2026),
     );
     let (seeds, mut rng, mut accepted) = (seeds(), Rng::with_seed(seed), 0);

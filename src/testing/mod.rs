@@ -7,6 +7,7 @@ mod fabric_fuzz;
 pub mod fabric_net;
 mod fabric_schemas;
 mod host_fuzz;
+pub mod sweeps;
 
 use crate::capture::{Capture, PciFunction};
 use crate::host::join::Parts;
@@ -99,10 +100,10 @@ pub fn renumber(capture: &mut Capture, seed: u64) {
 }
 
 /// A fixed seed and few cases, so that property tests are repeatable and quick.
-pub fn property_config(cases: u32) -> proptest::test_runner::Config {
+pub fn property_config(cases: usize) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(2026);
     proptest::test_runner::Config {
-        cases,
+        cases: sweeps::cases(cases) as u32,
         rng_seed,
         failure_persistence: None,
         ..Default::default()

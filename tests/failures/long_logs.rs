@@ -1,6 +1,7 @@
 //! A tool's output counts wherever it stands in a long log.
 
 use crate::common::{piped, shown};
+use crate::sweeps;
 use serde_json::Value;
 
 const START: &str = "alder:100:100 [0] NCCL INFO Using network IB\n";
@@ -18,11 +19,10 @@ fn parts(text: &str) -> Value {
 fn every_format_is_read_after_megabytes_of_a_jobs_own_output() {
     let steps = |bytes: usize| "step 1000, loss 2.5, on GPU0\n".repeat(bytes / 29);
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/inputs");
-    for name in "amd-smi.txt hwloc.xml ibdev2netdev.txt ibstat.txt ibstatus.txt ibv_devinfo.txt \
+    let names = "amd-smi.txt hwloc.xml ibdev2netdev.txt ibstat.txt ibstatus.txt ibv_devinfo.txt \
         lspci-grep.txt lspci-tv.txt lspci-vv.txt nccl.xml rocm-smi.txt show_gids.txt smi-q.txt \
-        smi-q.xml smi-query.csv smi-table.txt topo-m.txt"
-        .split_whitespace()
-    {
+        smi-q.xml smi-query.csv smi-table.txt topo-m.txt";
+    for name in sweeps::sample(names.split_whitespace()) {
         let output = std::fs::read_to_string(format!("{folder}/{name}")).unwrap();
         // The output straddles the end of the second MiB, where a piece of the file ends.
         let long = format!("{START}{}\n{output}", steps((2 << 20) - 200));

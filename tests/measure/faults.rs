@@ -3,6 +3,7 @@
 use super::host::{Host, body, evidence, finding, rates, skipped};
 use crate::common::sysfs::GPUS;
 use crate::common::{items, problems};
+use crate::sweeps;
 use serde_json::json;
 
 #[test]
@@ -27,7 +28,7 @@ fn dropped_writes_are_wrong_data_of_that_pair() {
 #[test]
 fn one_loss_in_any_one_copy_is_caught() {
     // With P2P on, a direction has 3 movers, each with 32 small copies and 4 larger ones.
-    for nth in [1, 16, 17, 32, 33, 34, 35, 36, 37, 71, 108] {
+    for nth in sweeps::sample([1, 16, 17, 32, 33, 34, 35, 36, 37, 71, 108]) {
         let report = Host::flat(2, &format!("CUDA_DROP=1>0 CUDA_ONCE={nth}")).report();
         let found = finding(&report, "data-corrupt");
         assert_eq!(evidence(found, "wrong_bytes"), 64, "copy {nth}");

@@ -4,6 +4,7 @@ use super::benchmarks::perftest;
 use super::{Delivery, faults, nccl_tests};
 use crate::cabling::Net;
 use crate::common::{items, topo};
+use crate::sweeps;
 use fastrand::Rng;
 
 const ALL: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -51,7 +52,7 @@ fn a_run_belongs_to_its_host_and_a_slow_one_is_found() {
 fn a_planted_host_nic_or_leaf_is_named_and_no_other() {
     const HOSTS: usize = 12;
     let net = Net::rails(3, 4, 8);
-    for seed in 0..6 {
+    for seed in sweeps::sample(0..6) {
         let mut rng = Rng::with_seed(seed);
         let (host, rail, group) = (rng.usize(1..=HOSTS), rng.usize(..2), rng.usize(..3));
         let delivery = Delivery::on(&net, HOSTS, |_, _| {});

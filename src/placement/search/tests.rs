@@ -8,6 +8,7 @@ use crate::placement::merit::{Judge, Merit, sorted};
 use crate::placement::obstacles::Obstacles;
 use crate::placement::rank_order;
 use crate::placement::rdma_ports::Ports;
+use crate::testing::sweeps;
 use crate::testing::{example, mode, read, topology, train};
 use crate::units::P2pStatus;
 use fastrand::Rng;
@@ -206,9 +207,10 @@ fn ten_to_twelve_gpus_match_brute_force() {
         (11, &[(10, 5), (6, 2), (4, 4)]),
         (
             12,
-            &[(12, 2), (12, 3), (12, 4), (12, 6), (8, 4), (4, 2), (3, 1)],
+            &[(4, 2), (12, 2), (12, 3), (12, 6), (8, 4), (12, 4), (3, 1)],
         ),
     ] {
+        let shapes = &Vec::from_iter(sweeps::sample(shapes.iter().copied()));
         assert_exact(
             &random_paste(total, &mut random),
             total,

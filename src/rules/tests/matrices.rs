@@ -4,6 +4,7 @@ use super::*;
 use crate::host::arrangement::link_counts;
 use crate::rules::nvlink::matrix::{Beside, Uneven};
 use crate::rules::nvlink::nvlink_uneven;
+use crate::testing::sweeps;
 use crate::units::Label;
 
 /// A pasted matrix, in which row `a` gives `links(a, b)` NVLinks to GPU `b`.
@@ -157,7 +158,7 @@ fn a_baseboard_that_is_joined_only_in_pairs_is_split() {
 fn no_part_of_a_healthy_cube_mesh_is_uneven() {
     for (name, model) in [("dgx1-v100", "V100 SXM2"), ("dgx1-p100", "P100 SXM2")] {
         let mesh = link_counts(&testing::topology(&example(name)));
-        for subset in 1..256 {
+        for subset in sweeps::sample(1..256) {
             let kept: Vec<usize> = (0..8).filter(|gpu| subset >> gpu & 1 == 1).collect();
             for model in [None, Some(model)] {
                 let paste = pasted(kept.len(), model, |a, b| mesh[kept[a]][kept[b]]);

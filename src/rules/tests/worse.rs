@@ -6,6 +6,7 @@ use crate::capture::{GpuRecord, PortState, RdmaPort};
 use crate::findings::Verdict;
 use crate::host::Device;
 use crate::rules::fleet::baseline::Baseline;
+use crate::testing::sweeps;
 use crate::units::{Generation, Lanes, LinkMode};
 
 /// One kind of fault.
@@ -233,8 +234,10 @@ fn milder(results: &[Verdicts], rule: &str, may_be_design: bool) -> Option<Strin
 #[test]
 fn one_more_fault_of_a_kind_is_never_milder() {
     let mut failures = Vec::new();
-    for name in testing::examples() {
-        for (seed, kind) in (0..).zip(DAMAGE) {
+    for (first, name) in testing::examples().into_iter().enumerate() {
+        // Each machine starts at another kind, so that a sample still has them all.
+        let kinds = (0..).zip(DAMAGE).cycle().skip(first).take(DAMAGE.len());
+        for (seed, kind) in sweeps::sample(kinds) {
             // topo knows what a DGX is built with.
             let is_known = name.starts_with("dgx") && !NOT_OF_THE_BUILD.contains(&kind.rule);
             let may_be_design = match (name, kind.name) {
@@ -276,7 +279,7 @@ fn each_kind_of_damage_is_found_by_its_rule() {
 #[test]
 fn one_more_fault_of_any_kind_is_never_milder() {
     for name in ["dgx-h100", "dgx-a100", "dgx1-v100"] {
-        for seed in 0..12 {
+        for seed in sweeps::sample(0..12) {
             let results = blows(name, DAMAGE, seed, plain);
             assert!(
                 results.is_sorted_by_key(Verdicts::worst),

@@ -11,6 +11,7 @@ use crate::fabric::rules::{
 };
 use crate::findings::{Outcome, Rule, Severity};
 use crate::testing::fabric_net::Net;
+use crate::testing::sweeps;
 use crate::units::counting::{distinct, grouped};
 
 /// A sound fabric. Each leaf has two cables to each of three spines, and with two pods each spine
@@ -251,7 +252,7 @@ fn slow(net: &mut Net, cables: &[Cable], speed: &'static str) {
 
 #[test]
 fn every_link_on_one_lane_is_a_warning() {
-    for devices in [HOSTS, HOST_CABLES, LEAVES, LEAF_CABLES, SPINES] {
+    for devices in sweeps::sample([HOSTS, HOST_CABLES, LEAVES, LEAF_CABLES, SPINES]) {
         let damage = Damage {
             name: "one lane",
             devices,

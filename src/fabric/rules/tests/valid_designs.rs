@@ -4,6 +4,7 @@ use crate::fabric::graph::Fabric;
 use crate::fabric::readers;
 use crate::fabric::rules::uplinks_short;
 use crate::findings::Outcome;
+use crate::testing::sweeps;
 
 /// A design's text, with random counts. Not all that it gives are valid.
 fn design(random: &mut fastrand::Rng) -> String {
@@ -35,7 +36,7 @@ fn no_valid_design_is_short_of_uplinks() {
     let mut random = fastrand::Rng::with_seed(1);
     let designs = std::iter::repeat_with(|| design(&mut random));
     let valid = designs.filter_map(|text| Some((readers::read(&text, "").ok()?, text)));
-    for (mut cabling, text) in valid.take(900) {
+    for (mut cabling, text) in valid.take(sweeps::cases(900)) {
         let designed = Fabric::new(cabling.clone());
         assert_eq!(uplinks_short::find(&designed), Outcome::CLEAN, "{text}");
         // A dump states no tiers. It cannot tell a core from a leaf that was built for no host.
