@@ -70,10 +70,9 @@ pub fn from_description(name: &str, text: &str) -> Result<Capture, Error> {
     if let Some(xgmi) = &description.xgmi {
         kfd::write(&description, xgmi, &mut machine);
     }
-    let mut capture = Capture::new(Source::Example);
+    let (mut capture, ()) = crate::probe::read_sysfs(&machine.files, Source::Example, || ());
     capture.origin.reconstructed = description.reconstructed;
     capture.origin.description = Some(description.about.clone());
-    crate::probe::read_sysfs(&machine.files, &mut capture);
     if description.xgmi.is_none() {
         driver::answer(&description, &machine, &mut capture);
     }

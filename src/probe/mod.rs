@@ -71,16 +71,14 @@ pub fn probe(options: &Options) -> Result<Capture, Error> {
     if is_recording && !options.pids.is_empty() {
         return Err(Error::PidInRecording);
     }
+    let source = match is_recording {
+        true => Source::Sysfs,
+        false => Source::Probe,
+    };
     // The driver is slow to start, so it does that while sysfs is read.
-    let query = options
-        .use_nvml
-        .then(|| nvml::Query::start(options.skips_switch_peers));
-    let mut capture = Capture::new(if is_recording {
-        Source::Sysfs
-    } else {
-        Source::Probe
-    });
-    read_sysfs(&disk, &mut capture);
+    let start_the_driver = || nvml::Query::start(options.skips_switch_peers);
+    let (mut capture, query) =
+        read_sysfs(&disk, source, || options.use_nvml.then(start_the_driver));
     host::recorded_gpus(&disk, &mut capture);
     let vendor = capture.pci.iter().filter_map(PciFunction::gpu_vendor).min();
     match query {
@@ -122,18 +120,21 @@ pub fn probe(options: &Options) -> Result<Capture, Error> {
     Ok(capture)
 }
 
-/// Reads all that the files of `sys`, `proc` and `etc` tell, with no call to a driver.
-pub fn read_sysfs(files: &dyn Files, capture: &mut Capture) {
-    let cpus = parallel::meanwhile(
-        || cpu::Cpus::read(files),
-        || {
-            host::read(files, capture);
-            pci::read(files, capture);
-        },
-    );
-    cpu::read(files, cpus, capture);
-    nic::read(files, capture);
-    amd::read(files, capture);
-    nccl_conf::read_system(files, capture);
-    roce::read(files, capture);
+/// Reads all that the files of `sys`, `proc` and `etc` tell, with no call to a driver. The PCI bus
+/// takes longest, so it has a thread of its own, and this one begins with `first`.
+pub fn read_sysfs<T>(files: &dyn Files, source: Source, first: impl FnOnce() -> T) -> (Capture, T) {
+    let read_the_bus = || {
+        let mut capture = Capture::new(source);
+        host::read(files, &mut capture);
+        pci::read(files, &mut capture);
+        capture
+    };
+    let (mut capture, (result, cpus)) =
+        parallel::both(read_the_bus, || (first(), cpu::Cpus::read(files)));
+    cpu::read(files, cpus, &mut capture);
+    nic::read(files, &mut capture);
+    amd::read(files, &mut capture);
+    nccl_conf::read_system(files, &mut capture);
+    roce::read(files, &mut capture);
+    (capture, result)
 }

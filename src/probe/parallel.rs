@@ -68,13 +68,13 @@ pub fn each<T: Send, R: Send>(
     slots.into_iter().filter_map(keep).collect()
 }
 
-/// Gives what `read` returns, which runs on a thread of its own while this one does its `work`.
-pub fn meanwhile<R: Send>(read: impl Fn() -> R + Sync, work: impl FnOnce()) -> R {
+/// Runs `aside` on a thread of its own, and `here` on this one.
+pub fn both<A: Send, B>(aside: impl Fn() -> A + Sync, here: impl FnOnce() -> B) -> (A, B) {
     thread::scope(|scope| {
-        let reader = thread::Builder::new().spawn_scoped(scope, &read);
-        work();
-        // Where no thread can start, this one reads.
-        let result = reader.ok().and_then(|reader| reader.join().ok());
-        result.unwrap_or_else(&read)
+        let helper = thread::Builder::new().spawn_scoped(scope, &aside);
+        let own = here();
+        // Where no thread can start, this one does both.
+        let other = helper.ok().and_then(|helper| helper.join().ok());
+        (other.unwrap_or_else(&aside), own)
     })
 }

@@ -43,13 +43,18 @@ pub fn find(host: &Topology) -> Outcome<Translated> {
     } else if host.gpus().any(bypasses_pcie) || host.facts.is_power() {
         return Outcome::not_applicable("this platform is built to run with translation");
     }
-    let to_nics = peers::with_gpudirect(host, nics::nearest(host));
+    let group = |device: &Device| host.function(device)?.iommu_type.as_deref();
+    let is_translated = |device: &Device| matches!(group(device), Some("DMA" | "DMA-FQ"));
+    // Choosing each GPU's NIC is slow, and with nothing translated any NIC gives the same answer.
+    let to_nics = match host.gpus_and_nics().any(is_translated) {
+        true => nics::nearest(host),
+        false => Vec::from_iter(host.gpus().zip(nics::usable(host).into_iter().cycle())),
+    };
+    let to_nics = peers::with_gpudirect(host, to_nics);
     let mut paths = [peers::pcie_peers(host), to_nics].concat();
     if paths.is_empty() {
         return Outcome::not_applicable("no GPU talks directly to another device over PCIe");
     }
-    let group = |device: &Device| host.function(device)?.iommu_type.as_deref();
-    let is_translated = |device: &Device| matches!(group(device), Some("DMA" | "DMA-FQ"));
     paths.retain(|(a, b)| is_translated(a) || is_translated(b));
     let ends = paths.iter().flat_map(|(a, b)| [*a, *b]);
     let devices = ids(ends.filter(|device| is_translated(device)));
