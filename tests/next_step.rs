@@ -65,7 +65,9 @@ fn one_paste_is_offered_for_all_that_several_tools_would_show() {
 
 #[test]
 fn a_healthy_jobs_hosts_are_asked_for_nothing() {
-    assert_eq!(steps("check", &job("IB")), [""; 0]);
+    for text in [job("IB"), job("IB") + "\tGPU0\nGPU0\t X \n"] {
+        assert_eq!(steps("check", &text), [""; 0], "{text}");
+    }
 }
 
 #[test]

@@ -18,5 +18,6 @@ mod table;
 mod tests;
 
 pub use failures::copies::coverage::left_open as left_open_by_copies;
+pub use needs::lacks_its_run;
 pub use runner::{check, check_copies, check_job, check_with};
 pub use table::pages;

@@ -1,7 +1,8 @@
 //! What a host lacks of an aspect that a rule needs, in words.
 
 use super::failures::pages::{DATA_CORRUPT, P2P_BROKEN};
-use super::job::measured_low;
+use super::job::{job_placement, measured_low};
+use super::nccl::nccl_transport;
 use super::pcie::pcie_speed;
 use super::shared::peers;
 use crate::capture::{Aspect, Cause, Topic};
@@ -180,4 +181,20 @@ pub fn measurement(host: &Topology, verdicts: &Verdicts) -> Option<Next> {
         rules,
         is_for_a_failure: false,
     })
+}
+
+/// Whether a rule judges a run, and there was none. Such a rule does not apply unless it is required.
+/// `was_benchmarked` says that a run which another host printed had this one in it.
+pub fn lacks_its_run(host: &Topology, rule: &str, was_benchmarked: bool) -> bool {
+    let has_copies = host.copy_runs().next().is_some();
+    let has_figures = was_benchmarked || has_copies || !host.facts.benchmarks.is_empty();
+    let runs = [
+        (DATA_CORRUPT, has_copies),
+        (P2P_BROKEN, has_copies),
+        (measured_low::RULE, has_figures),
+        (nccl_transport::RULE, host.sees(Aspect::Log)),
+        (job_placement::RULE, host.sees(Aspect::Log)),
+    ];
+    runs.iter()
+        .any(|(own, was_run)| own.page.rule == rule && !was_run)
 }

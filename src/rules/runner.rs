@@ -73,7 +73,8 @@ pub fn check_with(
     verdicts.ask(asks);
     offer_a_paste(&mut verdicts);
     let has_run = host.sees(Aspect::Log) || !host.facts.benchmarks.is_empty();
-    verdicts.is_of_a_job = has_run && host.facts.is_of_a_job();
+    let unborrowed = host.facts.own.as_deref().unwrap_or(&host.facts);
+    verdicts.is_of_a_job = has_run && unborrowed.is_of_a_job();
     verdicts.basis = basis::of_host(host, &verdicts);
     for apart in &host.facts.apart {
         let alone = check(&Topology::new(apart.facts.clone()), ignored);

@@ -3,6 +3,7 @@
 use super::benchmarks::perftest;
 use super::{Delivery, faults, nccl_tests};
 use crate::cabling::Net;
+use crate::common;
 use crate::common::{items, topo};
 use crate::sweeps;
 use fastrand::Rng;
@@ -223,4 +224,59 @@ fn the_hosts_of_a_healthy_run_are_not_each_asked_for_lspci() {
         text.contains("2 hosts: unchecked") && !text.contains("lspci"),
         "{text}"
     );
+}
+
+#[test]
+fn a_list_of_nodes_does_not_hide_a_run_that_cannot_be_read() {
+    for (file, has_a_good_run) in [("n1,n2.txt", true), ("n1.txt", true), ("first.txt", false)] {
+        let delivery = healthy(2);
+        delivery.write(&format!("runs/{file}"), "");
+        if has_a_good_run {
+            delivery.add_run(&[1, 2], &ALL, 360.0);
+        }
+        // A bad capture of a host that is not listed is still passed over.
+        delivery.write("captures/n9.json", "");
+        let done = delivery.topo("check captures runs --nodes n[1-2]");
+        assert_eq!(done.status, 2, "{file}");
+        assert!(
+            done.stdout.starts_with("2 hosts: unchecked"),
+            "{}",
+            done.stdout
+        );
+        assert!(
+            done.stderr.contains(file) && !done.stderr.contains("n9"),
+            "{}",
+            done.stderr
+        );
+        delivery.topo("check captures --nodes n[1-2]").ok();
+    }
+}
+
+#[test]
+fn wrong_values_are_told_once_and_clear_none_of_the_runs_hosts() {
+    let delivery = healthy(3);
+    let run = nccl_tests(&["n1".into(), "n2".into()], &ALL, 360.0);
+    delivery.write("runs/bad.txt", run + "# Out of bounds values : 7 FAILED\n");
+    let report = delivery.check("captures runs");
+    assert_eq!(common::problems(&report), ["data-corrupt"]);
+    let verdicts = Vec::from_iter(items(&report["hosts"]).iter().map(|host| &host["verdict"]));
+    assert_eq!(verdicts, ["unchecked", "unchecked", "passed"]);
+}
+
+#[test]
+fn a_required_rule_fails_a_host_that_was_never_run() {
+    let delivery = healthy(3);
+    delivery.add_run(&[1, 2], &ALL, 360.0);
+    let report = delivery.check("captures runs --require measured-low");
+    assert_eq!(faults(&report), ["n3 incomplete"]);
+    assert_eq!(report["measurements"][0]["ceiling_gbytes_per_s"], 400.0);
+    for rule in [
+        "data-corrupt",
+        "p2p-broken",
+        "nccl-transport",
+        "job-placement",
+    ] {
+        let report = delivery.check(&format!("captures/n1.json --require {rule}"));
+        assert_eq!(common::problems(&report), ["incomplete"], "{rule}");
+    }
 }

@@ -69,7 +69,10 @@ fn between_hosts(page: &mut Page, fleet: &FleetCheck) {
             _ => format!("{lowest} to {}, median {median}", spread.highest),
         };
         let runs = names::count(spread.runs, "run");
-        let words = format!("{runs} of {}: {figures}", spread.test);
+        let ceiling = names::clause(spread.ceiling, |most| {
+            format!("; the ceiling is {}", most.figure())
+        });
+        let words = format!("{runs} of {}: {figures}{ceiling}", spread.test);
         page.item("Measured: ", Tone::Strong, "  ", &words);
     }
     let Some(fabric) = &fleet.fabric else { return };

@@ -158,8 +158,13 @@ impl<'a> Gate<'a> {
     }
 
     /// Checks a host, with the `given` outcomes of other rules. The waivers are still to be
-    /// applied.
-    pub fn check(&self, host: &Topology, mut given: Vec<(&'static str, Outcome)>) -> Verdicts {
+    /// applied. `was_benchmarked` says that a run in another file had the host in it.
+    pub fn check(
+        &self,
+        host: &Topology,
+        mut given: Vec<(&'static str, Outcome)>,
+        was_benchmarked: bool,
+    ) -> Verdicts {
         // The rules that a flag asks for and that have nothing to go by, each with its flag.
         let (mut blind, mut since_s) = (Vec::new(), None);
         if let Some(all) = &self.earlier {
@@ -192,6 +197,12 @@ impl<'a> Gate<'a> {
         let asked_for = Vec::from_iter(asked_for.filter(|rule| *rule != HOST_REBOOTED));
         let mut verdicts = rules::check_with(host, self.ignored, given, since_s);
         for rule in &self.flags.require {
+            if rules::lacks_its_run(host, rule, was_benchmarked) {
+                let unrun = verdicts
+                    .not_applicable
+                    .extract_if(.., |own| own.rule == rule);
+                verdicts.not_checked.extend(unrun);
+            }
             verdicts.require(rule, Severity::Error, "required");
         }
         for (rule, flag) in &blind {

@@ -1,6 +1,7 @@
 //! Checks many hosts, and holds them to the list of those expected.
 
 use super::arguments::Args;
+use super::bad_runs::BadRuns;
 use super::between::Between;
 use super::fleet::{self, HostResult};
 use super::fleet_report::FleetCheck;
@@ -9,7 +10,6 @@ use super::gate::Gate;
 use super::markdown::{self, Occasion};
 use super::one_of_many::{Checked, Checker, Endings};
 use super::run_files::RunFiles;
-use super::unfinished::Unfinished;
 use crate::commands::check_options::{Format, Options};
 use crate::commands::fleet::{self as files, Fleet, Unreadable};
 use crate::commands::outside::Outside;
@@ -64,11 +64,11 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn checker<'b>(&'b self, unfinished: &'b Unfinished, keeps_nics: bool) -> Result<Checker<'b>> {
+    fn checker<'b>(&'b self, bad_runs: &'b BadRuns, keeps_nics: bool) -> Result<Checker<'b>> {
         Ok(Checker {
             gate: self.gate,
             endings: &self.endings,
-            unfinished,
+            bad_runs,
             has_a_list: self.nodes.is_some(),
             keeps_nics,
             fabric: self.args.between.join(self.outside)?,
@@ -77,7 +77,7 @@ impl<'a> Run<'a> {
 
     /// Checks each file as a host of its own, with the runs that name it.
     pub fn of_files(&self, paths: &[PathBuf], runs: &RunFiles) -> Result<Status> {
-        let checker = self.checker(&runs.unfinished, !runs.by_host.is_empty())?;
+        let checker = self.checker(&runs.bad_runs, !runs.by_host.is_empty())?;
         let check = |position: usize, host: Topology| {
             let name = host.facts.host.name.clone();
             let name = name.unwrap_or_else(|| files::stem(&paths[position]));
@@ -102,17 +102,26 @@ impl<'a> Run<'a> {
         for (file, remarks) in &runs.of_no_host {
             loose.include(file, remarks.clone());
         }
-        // With `--nodes`, a bad file is a finding.
-        if self.nodes.is_none() {
-            read = read.told(self.outside)?;
-        }
-        self.finish(read, checker.fabric, loose.findings)
+        let unexplained = match &self.nodes {
+            Some(nodes) => {
+                let unexplained = not_of_a_host(&read, nodes, paths, runs);
+                unexplained
+                    .iter()
+                    .for_each(|file| self.outside.tell(&file.message));
+                unexplained
+            }
+            None => {
+                read = read.told(self.outside)?;
+                read.unreadable.clone()
+            }
+        };
+        self.finish(read, checker.fabric, loose.findings, &unexplained)
     }
 
     /// Checks the hosts that some texts hold between them.
-    pub fn of_hosts(&self, hosts: Vec<Parts>, unfinished: &Unfinished) -> Result<Status> {
+    pub fn of_hosts(&self, hosts: Vec<Parts>, bad_runs: &BadRuns) -> Result<Status> {
         let has_a_run = hosts.iter().flat_map(Parts::runs).next().is_some();
-        let checker = self.checker(unfinished, has_a_run)?;
+        let checker = self.checker(bad_runs, has_a_run)?;
         let check = |parts: Parts| {
             let name = parts.name().unwrap_or("unnamed").to_owned();
             let checked = checker.check(Topology::new(parts.join()), &name, None);
@@ -122,7 +131,7 @@ impl<'a> Run<'a> {
             hosts: hosts.into_iter().map(check).collect(),
             unreadable: Vec::new(),
         };
-        self.finish(read, checker.fabric, Vec::new())
+        self.finish(read, checker.fabric, Vec::new(), &[])
     }
 
     /// Sets the hosts against each other and against the fabric.
@@ -250,17 +259,21 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// `unexplained` are the bad files that no finding stands for.
     fn finish(
         &self,
         mut read: Fleet<Checked>,
         join: Option<Join>,
         mut loose: Vec<Finding>,
+        unexplained: &[Unreadable],
     ) -> Result<Status> {
         let options = self.options;
         // A host that is not listed still clears or blames those that are.
         let mut between = self.between(&mut read.hosts, join)?;
         if let Some(nodes) = &self.nodes {
+            read.unreadable.retain(|file| !unexplained.contains(file));
             self.hold_to(nodes, &mut read);
+            read.unreadable.extend_from_slice(unexplained);
         }
         loose.append(&mut between.of_no_host);
         let (of_no_host, occasion) = (
@@ -270,12 +283,6 @@ impl<'a> Run<'a> {
         let settled = |(name, host)| self.settled(name, host, &between);
         let mut hosts = Vec::from_iter(read.hosts.into_iter().map(settled));
         hosts.sort_by(|a, b| names::natural(&a.name, &b.name));
-        // An expected host's bad file is a finding, which a waiver can accept.
-        let unexplained = if self.nodes.is_some() {
-            &[]
-        } else {
-            &read.unreadable[..]
-        };
         let lists_skips =
             options.verbose || matches!(options.format(), Format::Json | Format::Markdown);
         let mut report = fleet::group(&hosts, &of_no_host, lists_skips);
@@ -319,4 +326,33 @@ impl<'a> Run<'a> {
         ticket.add_remarks(&report.ignored, &report.unused_waivers);
         ticket
     }
+}
+
+/// The bad files that `--nodes` does not account for, such as the output of a run that never began.
+/// A listed host's bad capture is a finding, which a waiver can accept. Any other bad file in a
+/// folder of captures is taken for that of a host that is not listed.
+fn not_of_a_host(
+    read: &Fleet<Checked>,
+    nodes: &HostList,
+    paths: &[PathBuf],
+    runs: &RunFiles,
+) -> Vec<Unreadable> {
+    let bad = HashSet::<_>::from_iter(read.unreadable.iter().map(|own| &own.file));
+    let good = paths
+        .iter()
+        .filter(|path| !bad.contains(&sources::name(path)));
+    let mut of_captures = HashSet::<_>::from_iter(good.filter_map(|path| path.parent()));
+    of_captures.retain(|folder| !runs.folders.contains(*folder));
+    let captured = read.hosts.iter().filter(|(_, own)| !own.has_no_capture);
+    let captured = HashSet::<_>::from_iter(captured.filter_map(|(name, _)| nodes.position(name)));
+    let is_explained = |path: &Path| {
+        let host = nodes.position(&files::stem(path));
+        host.is_some_and(|host| !captured.contains(&host))
+            || path.parent().is_some_and(|own| of_captures.contains(own))
+    };
+    let all = read.unreadable.iter();
+    Vec::from_iter(
+        all.filter(|own| !is_explained(Path::new(&own.file)))
+            .cloned(),
+    )
 }

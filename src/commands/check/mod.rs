@@ -1,6 +1,7 @@
 //! `topo check`.
 
 mod arguments;
+mod bad_runs;
 mod between;
 pub mod fleet;
 pub mod fleet_report;
@@ -14,7 +15,6 @@ mod run_files;
 mod seen;
 mod series;
 mod text;
-mod unfinished;
 
 use super::check_options::Format;
 use super::outside::Outside;
@@ -25,9 +25,9 @@ use crate::host::join::Parts;
 use crate::rules;
 use anyhow::{Result, bail};
 pub use arguments::Args;
+use bad_runs::BadRuns;
 use gate::Gate;
 use run_files::RunFiles;
-use unfinished::Unfinished;
 
 /// Checks one host, or as many as the sources hold.
 pub fn run(args: Args, outside: &dyn Outside) -> Result<Status> {
@@ -62,16 +62,16 @@ pub fn run(args: Args, outside: &dyn Outside) -> Result<Status> {
         } else {
             source.hosts(outside, pid)?
         };
-        let mut unfinished = Unfinished::default();
-        unfinished.add(hosts.iter().flat_map(Parts::runs), None);
+        let mut bad_runs = BadRuns::default();
+        bad_runs.add_silent(hosts.iter().flat_map(Parts::runs), None);
         if hosts.len() > 1 || args.nodes.is_some() || is_a_sign_off {
             refuse_flags_for_one(&args, "several; choose one with --host NAME")?;
-            return many.of_hosts(hosts, &unfinished);
+            return many.of_hosts(hosts, &bad_runs);
         }
         let topology = Topology::new(sources::only(hosts)?.join());
         let name = topology.facts.host.name.as_deref();
-        let mut verdicts = gate.check(&topology, Vec::new());
-        unfinished.deny_a_pass(name.unwrap_or_default(), &mut verdicts);
+        let mut verdicts = gate.check(&topology, Vec::new(), false);
+        bad_runs.deny_a_pass(name.unwrap_or_default(), &mut verdicts);
         let verdicts = options.settle_alone(name, verdicts);
         let mut report = report::report(&topology, verdicts);
         if options.format() == Format::Prometheus {

@@ -1,9 +1,9 @@
 //! Checks one host of a fleet, and keeps what the comparisons with the others will need.
 
+use super::bad_runs::BadRuns;
 use super::between::Kept;
 use super::gate::Gate;
 use super::run_files::OfHost;
-use super::unfinished::Unfinished;
 use crate::capture::Aspect;
 use crate::fabric::host_captures::Join;
 use crate::findings::{Finding, Outcome, Verdicts};
@@ -57,7 +57,7 @@ impl Endings {
 pub struct Checker<'a> {
     pub gate: &'a Gate<'a>,
     pub endings: &'a Endings,
-    pub unfinished: &'a Unfinished,
+    pub bad_runs: &'a BadRuns,
     pub has_a_list: bool,
     /// Whether any run spans hosts, so that NICs may be blamed.
     pub keeps_nics: bool,
@@ -71,14 +71,14 @@ impl Checker<'_> {
         let (files, foreign) = runs.map(|own| own.attach(&mut host)).unwrap_or_default();
         let is_there = (host_missing::RULE.page.rule, Outcome::CLEAN);
         let given = Vec::from_iter(self.has_a_list.then_some(is_there));
-        let mut verdicts = self.gate.check(&host, given);
+        let mut verdicts = self.gate.check(&host, given, runs.is_some());
         verdicts
             .findings
             .retain(|finding| !is_of_several_hosts(finding));
         for (file, remarks) in runs.iter().flat_map(|own| &own.remarks) {
             verdicts.include(file, remarks.clone());
         }
-        self.unfinished.deny_a_pass(name, &mut verdicts);
+        self.bad_runs.deny_a_pass(name, &mut verdicts);
         if !foreign.is_empty() {
             let files = names::some_of(&foreign, FILES_NAMED);
             let reason =

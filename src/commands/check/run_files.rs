@@ -1,11 +1,11 @@
 //! The files of a folder that are runs of a benchmark, and no hosts of their own.
 
-use super::unfinished::Unfinished;
+use super::bad_runs::{BadRuns, Ending};
 use crate::capture::Capture;
 use crate::capture::measurement::Measurements;
 use crate::commands::outside::Outside;
 use crate::commands::{fleet, sources};
-use crate::findings::Verdicts;
+use crate::findings::{Finding, Verdicts};
 use crate::host::Topology;
 use crate::host::facts::Benchmark;
 use crate::host::join::{Parts, benchmark, hosts};
@@ -15,6 +15,7 @@ use crate::units::names::host_key;
 use anyhow::Result;
 use indexmap::IndexMap;
 use rayon::prelude::*;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 /// The runs of all such files, by the [`host_key`] of the hosts that they name.
@@ -23,7 +24,9 @@ pub struct RunFiles {
     pub by_host: IndexMap<String, OfHost>,
     /// The failures in them that name none of a run's hosts, each with its file.
     pub of_no_host: Vec<(String, Verdicts)>,
-    pub unfinished: Unfinished,
+    pub bad_runs: BadRuns,
+    /// The folders that hold any.
+    pub folders: HashSet<PathBuf>,
 }
 
 /// What the files hold of one host.
@@ -55,16 +58,25 @@ impl RunFiles {
         let read = |path: &PathBuf| read(outside, path, ignored);
         let files =
             fleet::threads(paths.len())?.install(|| Vec::from_par_iter(paths.par_iter().map(read)));
-        let mut is_a_run = files.iter().map(Option::is_some);
-        paths.retain(|_| is_a_run.next() == Some(false));
-        let mut all = Self::default();
+        let (mut all, mut is_a_run) = (Self::default(), files.iter().map(Option::is_some));
+        let runs = paths.extract_if(.., |_| is_a_run.next() == Some(true));
+        all.folders
+            .extend(runs.filter_map(|path| Some(path.parent()?.to_owned())));
         files.into_iter().flatten().for_each(|file| all.add(file));
         Ok(all)
     }
 
     fn add(&mut self, file: File) {
         let runs = file.benchmarks.iter().flat_map(|part| &part.measurements);
-        self.unfinished.add(runs, Some(&file.name));
+        let name = Some(&*file.name);
+        // A failure that names a host is that host's, and says nothing against its partners.
+        let is_anyones = |(host, verdicts): &(Option<String>, Verdicts)| {
+            host.is_none() && verdicts.findings.iter().any(Finding::is_problem)
+        };
+        match file.remarks.iter().any(is_anyones) {
+            true => runs.for_each(|run| self.bad_runs.add(run, Ending::Failed, name)),
+            false => self.bad_runs.add_silent(runs, name),
+        }
         for mut part in file.benchmarks {
             let name = owner(&part).unwrap_or_default().to_owned();
             let runs = part.measurements.iter().filter(|run| !run.tests.is_empty());
@@ -123,18 +135,23 @@ fn read(outside: &dyn Outside, path: &Path, ignored: &[String]) -> Option<File> 
             .iter_mut()
             .flat_map(|part| &mut part.measurements);
         runs.for_each(|run| run.tests.clear());
+        // Each host of the run has these again.
+        let mut loose = Verdicts::default();
         for host in hosts::split(without_figures).ok()? {
             let name = host.name().map(str::to_owned);
             let mut verdicts = rules::check(&Topology::new(host.join()), ignored);
-            let loose = verdicts
-                .findings
-                .extract_if(.., |finding| finding.is_of_no_host);
-            let loose = Verdicts {
-                findings: loose.collect(),
-                ..Verdicts::default()
-            };
-            remarks.extend([(name, verdicts), (None, loose)]);
+            for finding in verdicts.findings.extract_if(.., |own| own.is_of_no_host) {
+                if !loose
+                    .findings
+                    .iter()
+                    .any(|known| known.is_same_fault(&finding))
+                {
+                    loose.findings.push(finding);
+                }
+            }
+            remarks.push((name, verdicts));
         }
+        remarks.push((None, loose));
     }
     Some(File {
         name: sources::name(path.file_name().map_or(path, Path::new)),

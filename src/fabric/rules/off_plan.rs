@@ -148,7 +148,7 @@ fn words(how: How, cables: &[Cable]) -> Finding {
     let each = Vec::from_iter(each).join("; ") + &clause(more, |more| format!("; and {more} more"));
     let (cause, lead, fix) = match how {
         How::Swapped => ("swapped", "in each other's ports", "Exchange them."),
-        How::Misplaced => ("misplaced", "misplaced", "Move each to its planned port."),
+        How::Misplaced => ("misplaced", "misplaced", "Recable as the plan says."),
         How::Missing => (
             "missing",
             "missing or down",
@@ -157,7 +157,7 @@ fn words(how: How, cables: &[Cable]) -> Finding {
         How::Extra => (
             "extra",
             "not in the plan",
-            "Remove it, or add it to the plan.",
+            "Unplug what is extra, or add it to the plan.",
         ),
     };
     let are = counted(cables.len(), "cable is", "cables are");

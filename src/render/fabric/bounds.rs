@@ -76,7 +76,7 @@ fn limit(rail: &Rail) -> String {
     match rail.limit {
         Some(Limit::Missing) => format!("no cable from {at}"),
         Some(Limit::Unreachable) => format!("no path from {at} to the other hosts"),
-        Some(Limit::Pcie) => format!("{rate} a host, set by PCIe at {at}"),
+        Some(Limit::Pcie) => format!("{rate} a host, set by the PCIe path to {at}"),
         Some(Limit::Uplinks) => format!("{rate} a host, set by the uplinks of {at}"),
         Some(Limit::Cable) | None => format!("{rate} a host, set by the cable of {at}"),
     }

@@ -10,7 +10,9 @@ use crate::words::names;
 /// How `data-corrupt` ends, if no copy did.
 pub fn of_the_data(host: &Topology) -> Outcome {
     if host.copy_runs().next().is_none() {
-        return Outcome::not_applicable("no test reports wrong data");
+        return Outcome::not_applicable(
+            "`topo measure` was not run, and no test reports wrong data",
+        );
     }
     let mut mishaps = host.copy_runs().flat_map(|run| &run.copies.mishaps);
     let doubts = left_open(host);

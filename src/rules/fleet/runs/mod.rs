@@ -34,6 +34,9 @@ pub struct Spread {
     pub median: Rate,
     #[serde(rename = "highest_gbytes_per_s")]
     pub highest: Rate,
+    /// The highest of their ceilings, where any is known.
+    #[serde(rename = "ceiling_gbytes_per_s")]
+    pub ceiling: Option<Rate>,
 }
 
 /// What all the runs of a fleet show.
@@ -76,6 +79,7 @@ pub fn compare(runs: &[Run], parts: impl Fn(&Run) -> Vec<Part>) -> Compared {
             lowest: rates[0],
             median: rates[rates.len() / 2],
             highest,
+            ceiling: runs.iter().filter_map(|run| run.ceiling).max(),
         });
         if slow.is_empty() {
             continue;
