@@ -30,5 +30,6 @@ for hosts; do
     echo "$(grep -c ,error, ticket.csv) errors; peak memory $(($(cat peak) * 1024 / 1000000)) MB"
     measure 'topo check fleet --expect host.json'
     measure 'jq empty fleet/*'
+    python3 "$root/benches/in_turns.py" "${RUNS:-5}" 'topo check fleet --expect host.json' "sh -c 'jq empty fleet/*'"
     rm -r fleet
 done

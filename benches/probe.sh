@@ -7,9 +7,7 @@ python3 "$root/benches/sysfs_tree.py" "$tree"
 echo "topo has $(stat -c %s "$topo") bytes"
 echo "$(find "$tree/sys/bus/pci/devices" -type l | wc -l) PCI functions"
 
-HWLOC_FSROOT=$tree HWLOC_COMPONENTS=linux,stop hyperfine -N --warmup 20 --runs 300 \
-  -n 'topo show --root --no-nvml' "$topo show --root $tree --no-nvml" \
-  -n 'topo show --root' "$topo show --root $tree" \
-  -n 'lstopo-no-graphics' 'lstopo-no-graphics' \
-  -n 'lspci -tv' "lspci -A linux-sysfs -O sysfs.path=$tree/sys/bus/pci -tv"
+HWLOC_FSROOT=$tree HWLOC_COMPONENTS=linux,stop python3 "$root/benches/in_turns.py" 400 \
+  'topo show --root tree' 'topo show --root tree --no-nvml' \
+  "lspci -A linux-sysfs -O sysfs.path=$tree/sys/bus/pci -tv" lstopo-no-graphics
 hyperfine -N --warmup 2 "$topo bandwidth example:dgx2" "$topo place --count 8 example:dgx2"
