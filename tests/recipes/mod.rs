@@ -26,3 +26,23 @@ fn the_nhc_line_fails_on_each_fault() {
         );
     }
 }
+
+#[test]
+fn the_prolog_passes_a_warning_only_if_the_links_were_judged() {
+    let node = Node::new(Fault::None);
+    let prolog = node.recipe("scontrol update");
+    let test = prolog
+        .lines()
+        .find(|line| line.starts_with("case "))
+        .unwrap();
+    // Each has a warning. The second is a paste, which shows no PCIe link.
+    for (source, status) in [("example:desktop", 0), ("docs/samples/issue.txt", 1)] {
+        let check = format!(
+            "{} check --format nagios {source}",
+            env!("CARGO_BIN_EXE_topo")
+        );
+        assert!(shell(&check).stdout.starts_with("TOPO WARNING"), "{source}");
+        let done = shell(&format!("report=$({check})\n{test}\nexit 1"));
+        assert_eq!(done.status, status, "{source}");
+    }
+}
