@@ -166,7 +166,7 @@ fn host_names(hosts: &[HostInFile]) -> Vec<String> {
 }
 
 /// A file from which no host could be read.
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Unreadable {
     pub file: String,
     /// The file, the place in it and the cause.

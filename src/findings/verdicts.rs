@@ -182,16 +182,20 @@ impl Verdicts {
             next.rules.retain(|rule| !looked(rule));
         }
         self.next.retain(|next| !next.rules.is_empty());
-        for mut finding in other.findings.into_iter().filter(Finding::is_problem) {
-            if !self
-                .findings
-                .iter()
-                .any(|known| known.is_same_fault(&finding))
-            {
-                // Its names are not this report's.
-                finding.devices.clear();
-                finding.message += &format!(" (in {part})");
-                self.insert(finding.at("part", part));
+        for finding in other.findings.into_iter().filter(Finding::is_problem) {
+            // It may be known already: from this host, or from the same part under another.
+            let of_the_part = finding.clone().at("part", part);
+            let is_known = |known: &Finding| {
+                known.is_same_fault(&finding)
+                    || known.rule == finding.rule && known.is_same_fault(&of_the_part)
+            };
+            if !self.findings.iter().any(is_known) {
+                self.insert(Finding {
+                    // Its names are not this report's.
+                    devices: Vec::new(),
+                    message: format!("{} (in {part})", finding.message),
+                    ..of_the_part
+                });
             }
         }
     }

@@ -86,10 +86,13 @@ impl Rank {
     /// The ranks of a GPU's nearest NICs. The others cannot be its best, so their paths are not
     /// worked out.
     fn of_the_nearest(topology: &Topology, gpu: &Device, nics: &[&Device]) -> Vec<Option<Self>> {
-        let within = |nic| Within::of(classify::pcie_label(topology, gpu, nic).worst());
-        let nearest = nics.iter().map(|nic| within(nic)).min();
-        let rank = |nic| (Some(within(nic)) == nearest).then(|| Self::of(topology, gpu, nic));
-        nics.iter().map(|nic| rank(nic)).collect()
+        let within = |nic: &&Device| Within::of(classify::pcie_label(topology, gpu, nic).worst());
+        let all = Vec::from_iter(nics.iter().map(within));
+        let nearest = all.iter().min();
+        let rank = |(nic, own): (&&Device, _)| {
+            (Some(own) == nearest).then(|| Self::of(topology, gpu, nic))
+        };
+        nics.iter().zip(&all).map(rank).collect()
     }
 
     /// The rank as NCCL sees it. It takes PIX before PXB, and does not tell PHB from NODE.

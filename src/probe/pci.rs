@@ -95,8 +95,8 @@ fn read_data_direct(files: &dyn Files, functions: &mut [PciFunction]) {
 
 /// The lineage of each function of one bus, with the function identified.
 ///
-/// The kernel keeps them all in one folder, so one link places them all. Following each one's own
-/// would take a fifth of the probe's time.
+/// The kernel keeps them all in one folder, so one link places them all. That spares most of
+/// a server's functions a call, and each of their files a long path.
 fn read_bus(files: &dyn Files, addresses: &[PciAddress], gaps: &mut Gaps) -> Vec<Vec<PciFunction>> {
     let by_its_link = |address: PciAddress, gaps: &mut Gaps| {
         let target = files.link(&format!("{DEVICES}/{address}"));

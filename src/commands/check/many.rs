@@ -104,15 +104,15 @@ impl<'a> Run<'a> {
         }
         let unexplained = match &self.nodes {
             Some(nodes) => {
-                let unexplained = not_of_a_host(&read, nodes, paths, runs);
-                unexplained
-                    .iter()
-                    .for_each(|file| self.outside.tell(&file.message));
+                let unexplained = take_unexplained(&mut read, nodes, paths, runs);
+                for file in &unexplained {
+                    self.outside.tell(&file.message);
+                }
                 unexplained
             }
             None => {
                 read = read.told(self.outside)?;
-                read.unreadable.clone()
+                std::mem::take(&mut read.unreadable)
             }
         };
         self.finish(read, checker.fabric, loose.findings, &unexplained)
@@ -271,10 +271,9 @@ impl<'a> Run<'a> {
         // A host that is not listed still clears or blames those that are.
         let mut between = self.between(&mut read.hosts, join)?;
         if let Some(nodes) = &self.nodes {
-            read.unreadable.retain(|file| !unexplained.contains(file));
             self.hold_to(nodes, &mut read);
-            read.unreadable.extend_from_slice(unexplained);
         }
+        read.unreadable.extend_from_slice(unexplained);
         loose.append(&mut between.of_no_host);
         let (of_no_host, occasion) = (
             self.of_no_host(&read.hosts, loose),
@@ -328,11 +327,11 @@ impl<'a> Run<'a> {
     }
 }
 
-/// The bad files that `--nodes` does not account for, such as the output of a run that never began.
+/// Takes out the bad files that `--nodes` does not account for, such as a run that never began.
 /// A listed host's bad capture is a finding, which a waiver can accept. Any other bad file in a
 /// folder of captures is taken for that of a host that is not listed.
-fn not_of_a_host(
-    read: &Fleet<Checked>,
+fn take_unexplained(
+    read: &mut Fleet<Checked>,
     nodes: &HostList,
     paths: &[PathBuf],
     runs: &RunFiles,
@@ -350,9 +349,6 @@ fn not_of_a_host(
         host.is_some_and(|host| !captured.contains(&host))
             || path.parent().is_some_and(|own| of_captures.contains(own))
     };
-    let all = read.unreadable.iter();
-    Vec::from_iter(
-        all.filter(|own| !is_explained(Path::new(&own.file)))
-            .cloned(),
-    )
+    let is_unexplained = |own: &mut Unreadable| !is_explained(Path::new(&own.file));
+    read.unreadable.extract_if(.., is_unexplained).collect()
 }

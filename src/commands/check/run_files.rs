@@ -135,23 +135,16 @@ fn read(outside: &dyn Outside, path: &Path, ignored: &[String]) -> Option<File> 
             .iter_mut()
             .flat_map(|part| &mut part.measurements);
         runs.for_each(|run| run.tests.clear());
-        // Each host of the run has these again.
-        let mut loose = Verdicts::default();
         for host in hosts::split(without_figures).ok()? {
             let name = host.name().map(str::to_owned);
             let mut verdicts = rules::check(&Topology::new(host.join()), ignored);
-            for finding in verdicts.findings.extract_if(.., |own| own.is_of_no_host) {
-                if !loose
-                    .findings
-                    .iter()
-                    .any(|known| known.is_same_fault(&finding))
-                {
-                    loose.findings.push(finding);
-                }
-            }
-            remarks.push((name, verdicts));
+            let loose = verdicts.findings.extract_if(.., |own| own.is_of_no_host);
+            let loose = Verdicts {
+                findings: loose.collect(),
+                ..Verdicts::default()
+            };
+            remarks.extend([(name, verdicts), (None, loose)]);
         }
-        remarks.push((None, loose));
     }
     Some(File {
         name: sources::name(path.file_name().map_or(path, Path::new)),

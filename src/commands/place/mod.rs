@@ -11,10 +11,10 @@ use crate::hardware::Vendor;
 use crate::host::cuda;
 use crate::placement::plan::Placement;
 use crate::placement::{self, Library, Request};
+use crate::units::counting::distinct;
 use crate::words::about;
 use anyhow::{Context, Result, bail};
 use report::Place;
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
@@ -111,7 +111,7 @@ pub fn run(args: Args, outside: &dyn Outside) -> Result<Status> {
         (.., Some(rank)) => Request::Rank(rank),
         _ => Request::All,
     };
-    let libraries = Vec::from_iter(BTreeSet::from_iter(args.libraries));
+    let libraries = distinct(args.libraries);
     let tp = args.tp.map(NonZeroUsize::get);
     let mut placement = placement::place(&topology, &request, tp, &libraries)?;
     // The program picks its own device by rank, so only --tp may change its view of the GPUs.

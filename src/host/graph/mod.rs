@@ -10,6 +10,7 @@ pub mod counters;
 mod data_direct;
 mod device;
 mod driver;
+mod endpoint;
 mod gpu_links;
 mod inventory;
 mod link;
@@ -21,5 +22,6 @@ mod tree;
 mod xgmi;
 
 pub use device::{Device, DeviceId, DeviceKind, Gpu, Kind, LinkId, Nic, NodeId, NvPeer, NvPort};
+pub use endpoint::Endpoint;
 pub use link::{Link, PcieLink, Reading};
-pub use topology::{Endpoint, Node, Topology};
+pub use topology::{Node, Topology};
